@@ -1,0 +1,1 @@
+"""Measured shifts: the list, its match to a topology and its referencing."""

@@ -1,0 +1,1 @@
+"""Residue chemistry, topologies and structures."""

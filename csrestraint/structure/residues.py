@@ -1,0 +1,95 @@
+"""Chemistry of the twenty amino acids, in wwPDB atom names."""
+
+NUCLEI = ("N", "C", "CA", "CB", "H", "HA")
+
+BACKBONE = ("N", "CA", "C", "O", "OXT")
+
+SIDE_CHAINS = {
+    name: tuple(atoms.split())
+    for name, atoms in {
+        "ALA": "CB",
+        "ARG": "CB CG CD NE CZ NH1 NH2",
+        "ASN": "CB CG OD1 ND2",
+        "ASP": "CB CG OD1 OD2",
+        "CYS": "CB SG",
+        "GLN": "CB CG CD OE1 NE2",
+        "GLU": "CB CG CD OE1 OE2",
+        "GLY": "",
+        "HIS": "CB CG ND1 CD2 CE1 NE2",
+        "ILE": "CB CG1 CG2 CD1",
+        "LEU": "CB CG CD1 CD2",
+        "LYS": "CB CG CD CE NZ",
+        "MET": "CB CG SD CE",
+        "PHE": "CB CG CD1 CD2 CE1 CE2 CZ",
+        "PRO": "CB CG CD",
+        "SER": "CB OG",
+        "THR": "CB OG1 CG2",
+        "TRP": "CB CG CD1 CD2 NE1 CE2 CE3 CZ2 CZ3 CH2",
+        "TYR": "CB CG CD1 CD2 CE1 CE2 CZ OH",
+        "VAL": "CB CG1 CG2",
+    }.items()
+}
+
+AMINO_ACIDS = tuple(SIDE_CHAINS)
+ONE_LETTER = dict(zip(AMINO_ACIDS, "ARNDCQEGHILKMFPSTWYV", strict=True))
+
+# A residue's heavy atoms, in the order of the columns of `Topology.atom_index`.
+HEAVY_ATOMS = {name: BACKBONE + atoms for name, atoms in SIDE_CHAINS.items()}
+MOST_HEAVY_ATOMS = max(map(len, HEAVY_ATOMS.values()))
+
+# χ(k) is the torsion of four consecutive atoms of N, CA, CB and this path.
+CHI_PATHS = {
+    name: tuple(atoms.split())
+    for name, atoms in {
+        "ARG": "CG CD NE CZ",
+        "ASN": "CG OD1",
+        "ASP": "CG OD1",
+        "CYS": "SG",
+        "GLN": "CG CD OE1",
+        "GLU": "CG CD OE1",
+        "HIS": "CG ND1",
+        "ILE": "CG1 CD1",
+        "LEU": "CG CD1",
+        "LYS": "CG CD CE NZ",
+        "MET": "CG SD CE",
+        "PHE": "CG CD1",
+        "PRO": "CG CD",
+        "SER": "OG",
+        "THR": "OG1",
+        "TRP": "CG CD1",
+        "TYR": "CG CD1",
+        "VAL": "CG1",
+    }.items()
+}
+
+# The atom that is equivalent to the last atom of χ2.
+CHI2_TWINS = {"ASP": "OD2", "PHE": "CD2", "TYR": "CD2"}
+
+# Each ring's residue and its atoms, in order around it.
+RINGS = (
+    ("PHE", ("CG", "CD1", "CE1", "CZ", "CE2", "CD2")),
+    ("TYR", ("CG", "CD1", "CE1", "CZ", "CE2", "CD2")),
+    ("TRP", ("CG", "CD1", "NE1", "CE2", "CD2")),
+    ("TRP", ("CD2", "CE2", "CZ2", "CH2", "CZ3", "CE3")),
+    ("HIS", ("CG", "ND1", "CE1", "NE2", "CD2")),
+)
+
+# Names that force fields and NMR programs give to protonation and bonding states.
+RESIDUE_ALIASES = {
+    alias: name
+    for name, aliases in {
+        "ARG": "ARG+ ARN",
+        "ASP": "ASP- ASH ASPH ASPP",
+        "CYS": "CYX CYM CYSS CYS2 CYSH",
+        "GLU": "GLU- GLH GLUH GLUP",
+        "HIS": "HSD HSE HSP HID HIE HIP HIS+ HIST HISD HISE HISH HISA HISB",
+        "LYS": "LYS+ LYN LYSH LSN",
+        "PRO": "CPRO",
+    }.items()
+    for alias in aliases.split()
+}
+
+
+def has_nucleus(amino_acid: str, nucleus: str) -> bool:
+    """Whether the amino acid has this nucleus: glycine lacks CB and proline lacks H."""
+    return (amino_acid, nucleus) not in (("GLY", "CB"), ("PRO", "H"))

@@ -1,0 +1,114 @@
+"""What a protein is made of and how it is bonded, apart from where its atoms are."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from csrestraint.errors import InputError
+from csrestraint.structure.residues import AMINO_ACIDS, HEAVY_ATOMS, NUCLEI, RESIDUE_ALIASES, has_nucleus
+
+
+class Residue(NamedTuple):
+    """An amino acid under its file's chain, number and name. `parent` is one of the standard twenty."""
+
+    chain: str
+    number: int
+    icode: str
+    name: str
+    parent: str
+
+    @property
+    def modified(self) -> bool:
+        return RESIDUE_ALIASES.get(self.name, self.name) != self.parent
+
+    @property
+    def label(self) -> str:
+        """`A:12`, or `12` in a chain with no name: how users point at a residue."""
+        return f"{self.chain}:{self.number}{self.icode}".removeprefix(":")
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.label}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Topology:
+    """The amino acids among a set of atoms. Nothing here follows the coordinates being scored.
+
+    Attributes:
+        atom_names: (atoms,) every atom of `coords`, hydrogens, waters and ligands included.
+        residues: (residues,) the amino acids, chain by chain.
+        atom_index: (residues, 15) where each of `HEAVY_ATOMS[parent]` is in `coords`; -1 if missing.
+        linked: (residues,) whether a peptide bond joins the residue to the one before it.
+        oxidised: (residues,) whether the residue is a cysteine in a disulfide.
+    """
+
+    atom_names: tuple[str, ...]
+    residues: tuple[Residue, ...]
+    atom_index: np.ndarray
+    linked: np.ndarray
+    oxidised: np.ndarray
+
+    def __post_init__(self) -> None:
+        for array in (self.atom_index, self.linked, self.oxidised):
+            array.flags.writeable = False
+
+    def __repr__(self) -> str:
+        return f"Topology({len(self.residues)} residues, {len(self.atom_names)} atoms)"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Topology) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @cached_property
+    def _identity(self) -> tuple:
+        arrays = (self.atom_index, self.linked, self.oxidised)
+        return (self.atom_names, self.residues, *(array.tobytes() for array in arrays))
+
+    @cached_property
+    def amino_acids(self) -> np.ndarray:
+        """(residues,) each parent's place in `AMINO_ACIDS`."""
+        return np.array([AMINO_ACIDS.index(residue.parent) for residue in self.residues])
+
+    @cached_property
+    def predictable(self) -> np.ndarray:
+        """(residues, nuclei) whether the residue has the nucleus, and the N, CA and C that place it."""
+        exists = np.array([[has_nucleus(name, nucleus) for nucleus in NUCLEI] for name in AMINO_ACIDS])
+        return exists[self.amino_acids] & (self.atom_index[:, :3] >= 0).all(1, keepdims=True)
+
+    def find_atoms(self, names: str | dict[str, str], step: int = 0) -> np.ndarray:
+        """(residues,) where a heavy atom is in `coords`; -1 if missing.
+
+        Args:
+            names: the atom's name, or its name for each amino acid that has it.
+            step: -1 or 1 looks in the residue bonded before or after.
+        """
+        names = dict.fromkeys(AMINO_ACIDS, names) if isinstance(names, str) else names
+        columns = np.array(
+            [atoms.index(names[name]) if names.get(name) in atoms else -1 for name, atoms in HEAVY_ATOMS.items()]
+        )[self.amino_acids]
+        found = np.where(columns >= 0, self.atom_index[np.arange(len(columns)), columns], -1)
+        return np.where(self.bonded(step), np.roll(found, -step), -1) if step else found
+
+    def bonded(self, step: int) -> np.ndarray:
+        """(residues,) whether the residue is bonded to the one before (-1) or after (1)."""
+        return self.linked if step < 0 else np.roll(self.linked, -1)
+
+    def with_disulfides(self, pairs: Iterable[Sequence[str]]) -> "Topology":
+        """A copy whose only disulfides are these pairs of residue labels, such as `("A:5", "A:55")`."""
+        oxidised = np.zeros(len(self.residues), bool)
+        for label in (str(label) for pair in pairs for label in pair):
+            found = [
+                row
+                for row, residue in enumerate(self.residues)
+                if residue.parent == "CYS" and label in (residue.label, residue.label.rpartition(":")[2])
+            ]
+            if not found:
+                known = ", ".join(residue.label for residue in self.residues if residue.parent == "CYS")
+                raise InputError(f"disulfide: {label} is not a cysteine; choose among: {known or 'none'}")
+            oxidised[found] = True
+        return replace(self, oxidised=oxidised)

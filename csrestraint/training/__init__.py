@@ -1,0 +1,1 @@
+"""Fitting predictors to a corpus of structures and shifts."""
