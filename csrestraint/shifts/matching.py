@@ -1,0 +1,225 @@
+"""Which residues of a topology each measured shift belongs to."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from csrestraint.errors import InputError
+from csrestraint.shifts.alignment import LEAST_IDENTITY, Link, align
+from csrestraint.shifts.names import parent_name, standard_name
+from csrestraint.shifts.shift_list import ResidueId, Shift, ShiftList, counted, listed, residue_ranges
+from csrestraint.structure.residues import NUCLEI, ONE_LETTER, has_nucleus
+from csrestraint.structure.topology import Topology
+
+logger = logging.getLogger(__name__)
+
+# Chains less alike than this are relatives, and only the better match takes the shifts.
+LEAST_COPY_IDENTITY = 0.95
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ShiftMatch:
+    """A shift list laid on a topology. A target is a residue of the list with a usable shift.
+
+    Attributes:
+        observed: (targets, nuclei) in ppm and the order of `NUCLEI`; NaN where there is none.
+        residues: (targets, copies) rows of `topology.residues`, padded with -1 after the first.
+        targets: (targets,) the chain, number and insertion code in the shift list.
+        unmatched: every shift that is left out, with the reason.
+        summary: one line on what matched.
+    """
+
+    observed: np.ndarray
+    residues: np.ndarray
+    targets: tuple[ResidueId, ...]
+    unmatched: tuple[tuple[Shift, str], ...]
+    summary: str
+
+    def __post_init__(self) -> None:
+        self.observed.flags.writeable = self.residues.flags.writeable = False
+
+    def __repr__(self) -> str:
+        return f"ShiftMatch({self.summary})"
+
+
+class Pairing(NamedTuple):
+    """An `Alignment` of two chains, from residues of the list to rows of `topology.residues`."""
+
+    list_chain: str
+    chain: str
+    identical: dict[ResidueId, int]
+    differing: dict[ResidueId, int]
+    identity: float
+
+
+def match_shifts(topology: Topology, shifts: ShiftList) -> ShiftMatch:
+    """Match shifts to residues by sequence, and log what matched and what did not.
+
+    Raises:
+        InputError: the list is of another protein, or none of its shifts can be used.
+    """
+    chains = _list_chains(shifts)
+    candidates = [
+        pairing
+        for residues in chains
+        for rows in _structure_chains(topology)
+        for pairing in _pairings(residues, rows, topology)
+    ]
+    if not candidates:
+        raise InputError(
+            f"{shifts.source}: these shifts are of another protein, or too few to place: no chain of the "
+            f"structure is {LEAST_IDENTITY:.0%} identical to them (the list has {_opening(chains)}, the "
+            f"structure {_letters([residue.parent for residue in topology.residues])}); check both files"
+        )
+    pairings = _choose(candidates, topology)
+    copies: dict[ResidueId, list[int]] = defaultdict(list)
+    for pairing in pairings:
+        for residue, row in pairing.identical.items():
+            copies[residue].append(row)
+    differing = {residue for pairing in pairings for residue in pairing.differing}
+
+    predictable = topology.predictable.any(1).tolist()
+    names = {shift.residue: standard_name(shift.resname) for shift in shifts.shifts}
+    usable, reasons = {}, {}
+    for residue, name in names.items():
+        unmodified = [row for row in copies[residue] if not topology.residues[row].modified]
+        if name not in ONE_LETTER or (copies[residue] and not unmodified):
+            reasons[residue] = "modified residue"
+        elif not unmodified:
+            reasons[residue] = "residue differs" if residue in differing else "not in the structure"
+        elif complete := sorted(row for row in unmodified if predictable[row]):
+            usable[residue] = complete
+        else:
+            reasons[residue] = "backbone incomplete"
+
+    observed: dict[ResidueId, list[float]] = defaultdict(lambda: [np.nan] * len(NUCLEI))
+    unmatched = []
+    for shift in shifts.shifts:
+        residue = shift.residue
+        if residue in usable and has_nucleus(names[residue], shift.atom):
+            observed[residue][NUCLEI.index(shift.atom)] = shift.shift
+        else:
+            unmatched.append((shift, reasons.get(residue, "no such atom")))
+    if not observed:
+        raise InputError(
+            f"{shifts.source}: the sequence matches but no shift can be used "
+            f"({'; '.join(_left_out(unmatched))}); give a structure that has these residues whole"
+        )
+
+    summary = (
+        f"{len(shifts) - len(unmatched)} of {counted(len(shifts), 'shift')} matched "
+        f"{counted(len(observed), 'residue')}: {listed(_describe(pairing, topology) for pairing in pairings)}"
+    )
+    logger.info("%s: %s", shifts.source, summary)
+    for line in _left_out(unmatched):
+        logger.warning("%s: left out %s", shifts.source, line)
+    targets = sorted(observed, key=usable.__getitem__)
+    width = max(len(usable[target]) for target in targets)
+    return ShiftMatch(
+        observed=np.array([observed[target] for target in targets]),
+        residues=np.array([(usable[target] + [-1] * width)[:width] for target in targets]),
+        targets=tuple(targets),
+        unmatched=tuple(unmatched),
+        summary=summary,
+    )
+
+
+def _list_chains(shifts: ShiftList) -> list[dict[ResidueId, str | None]]:
+    """Each chain that has shifts, as its residues in order with their parent amino acids."""
+    names = dict(shifts.sequence) | {shift.residue: shift.resname for shift in shifts.shifts}
+    chains: dict[str, dict[ResidueId, str | None]] = {shift.chain: {} for shift in shifts.shifts}
+    # Insertion codes keep the list's own order, as they may run backwards.
+    for residue in sorted(names, key=lambda residue: residue[1]):
+        if residue[0] in chains:
+            chains[residue[0]][residue] = parent_name(names[residue])
+    return list(chains.values())
+
+
+def _structure_chains(topology: Topology) -> list[list[int]]:
+    rows = range(len(topology.residues))
+    return [list(run) for _, run in groupby(rows, lambda row: topology.residues[row].chain)]
+
+
+def _pairings(
+    residues: dict[ResidueId, str | None], rows: list[int], topology: Topology
+) -> Iterator[Pairing]:
+    """Every place where a chain of the list lies on these rows."""
+    ids = list(residues)
+    measured = [Link(number, icode, name) for (_, number, icode), name in residues.items()]
+    while rows:
+        chain = [topology.residues[row] for row in rows]
+        bonded = topology.linked[rows].tolist()
+        modelled = [Link(r.number, r.icode, r.parent, bond) for r, bond in zip(chain, bonded, strict=True)]
+        found = align(measured, modelled)
+        if not found.same_protein:
+            return
+        identical = {ids[i]: rows[j] for i, j in found.identical.items()}
+        differing = {ids[i]: rows[j] for i, j in found.differing.items()}
+        yield Pairing(ids[0][0], chain[0].chain, identical, differing, found.identity)
+        # Simulation files often give every copy the same chain name, so try the untouched pieces again.
+        piece = np.cumsum(~topology.linked).tolist()
+        touched = {piece[row] for row in identical.values()}
+        rows = [row for row in rows if piece[row] not in touched]
+
+
+def _choose(candidates: list[Pairing], topology: Topology) -> list[Pairing]:
+    """Give each chain of the list its best partner, and then let further copies share its shifts."""
+    ranked = sorted(candidates, key=lambda p: (-p.identity, p.list_chain != p.chain, -len(p.identical)))
+    chosen: list[Pairing] = []
+    first: dict[str, Pairing] = {}
+    taken: set[int] = set()
+    for sharing in (False, True):
+        for pairing in ranked:
+            partner = first.get(pairing.list_chain)
+            allowed = partner is None or (sharing and _are_copies(partner, pairing, topology))
+            if allowed and taken.isdisjoint(pairing.identical.values()):
+                first.setdefault(pairing.list_chain, pairing)
+                taken.update(pairing.identical.values())
+                chosen.append(pairing)
+    return sorted(chosen, key=lambda pairing: min(pairing.identical.values()))
+
+
+def _are_copies(one: Pairing, other: Pairing, topology: Topology) -> bool:
+    """Whether two chains of the structure agree wherever they lie on the same residues of the list."""
+    rows = other.identical | other.differing
+    agree = [
+        topology.residues[row].parent == topology.residues[rows[residue]].parent
+        for residue, row in (one.identical | one.differing).items()
+        if residue in rows
+    ]
+    return sum(agree) >= LEAST_COPY_IDENTITY * len(agree)
+
+
+def _describe(pairing: Pairing, topology: Topology) -> str:
+    offsets = {topology.residues[row].number - residue[1] for residue, row in pairing.identical.items()}
+    if len(offsets) > 1:
+        numbering = "numbering offset varies"
+    else:
+        numbering = (
+            f"structure number = list number {offset:+}" if (offset := offsets.pop()) else "same numbering"
+        )
+    chain = f"chain {pairing.chain}" if pairing.chain else "the chain"
+    origin = f" from list chain {pairing.list_chain}" if pairing.list_chain not in ("", pairing.chain) else ""
+    return f"{chain}{origin} ({pairing.identity:.0%} identical, {numbering})"
+
+
+def _left_out(unmatched: list[tuple[Shift, str]]) -> list[str]:
+    groups = defaultdict(list)
+    for shift, reason in unmatched:
+        groups[reason].append(shift.residue)
+    return [
+        f"{counted(len(ids), 'shift')}, {reason}: {residue_ranges(ids)}" for reason, ids in groups.items()
+    ]
+
+
+def _opening(chains: list[dict[ResidueId, str | None]]) -> str:
+    return _letters([name for chain in chains for name in chain.values()])
+
+
+def _letters(names: list[str | None]) -> str:
+    return "".join(ONE_LETTER.get(name or "", "X") for name in names[:20]) + "…" * (len(names) > 20)
