@@ -1,12 +1,32 @@
-"""Reading a file of shifts, whatever its format."""
+"""Reading one list from a file of shifts, whatever its format."""
 
+import gzip
+import logging
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 
 from csrestraint.errors import InputError
-from csrestraint.io.shift_rows import build_shift_list
+from csrestraint.io.shift_rows import Row, build_shift_list
 from csrestraint.io.shift_table import read_table
-from csrestraint.shifts.shift_list import ShiftList
+from csrestraint.io.star import read_star
+from csrestraint.io.talos import read_talos
+from csrestraint.io.xeasy import read_sequence, read_xeasy
+from csrestraint.shifts.shift_list import ShiftList, counted, listed
+from csrestraint.structure.residues import NUCLEI
+
+logger = logging.getLogger(__name__)
+
+MOST_BYTES, MOST_LINES, MOST_ROWS = 64 * 2**20, 1_000_000, 500_000
+MOST_SEQUENCE_BYTES = 2**20
+
+# Each yields nothing for a file of another format.
+READERS = (read_star, read_talos, read_xeasy, read_table)
 
 
 def read_shifts(
@@ -15,8 +35,92 @@ def read_shifts(
     sequence: str | PathLike[str] | None = None,
     shift_list: str | int | None = None,
 ) -> ShiftList:
-    """Read the backbone shifts of one list."""
-    lists = read_table(Path(path).read_text("utf-8-sig").splitlines())
-    if not lists:
-        raise InputError(f"{path}: no shifts found")
-    return build_shift_list(next(iter(lists.values())), str(path))
+    """Read the backbone shifts of one list, and log whatever is left out.
+
+    Args:
+        path: an NMR-STAR, NEF, TALOS, SPARTA+, Sparky, XEASY, CSV or TSV file, gzipped or not.
+        sequence: a CYANA or FASTA sequence, for a list that does not name its residues.
+        shift_list: the name or number, from 1, of the list to read. By default, the first.
+
+    Raises:
+        InputError: the file cannot be read, or the list has no usable backbone shift.
+    """
+    residues = []
+    if sequence is not None:
+        with _blaming(sequence):
+            residues = list(read_sequence(_read_lines(sequence, MOST_SEQUENCE_BYTES)))
+    with _blaming(path):
+        lists: dict[str, list[Row]] = defaultdict(list)
+        own_residues: list[Row] = []
+        for row in _read_rows(_read_lines(path, MOST_BYTES)):
+            (lists[row.list_name] if row.atom or row.value else own_residues).append(row)
+        rows = _choose_list(lists, shift_list, str(path))
+        return build_shift_list(rows, residues or own_residues, str(path))
+
+
+@contextmanager
+def _blaming(path: str | PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _read_lines(path: str | PathLike[str], most_bytes: int) -> list[str]:
+    try:
+        with Path(path).open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+            data = stream.read(most_bytes + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError("the gzip data is damaged or cut short; fetch the file again") from None
+    except OSError as error:
+        raise InputError(f"{error.strerror}; give the path of a readable file") from None
+    if len(data) > most_bytes or max(data.count(b"\n"), data.count(b"\r")) > MOST_LINES:
+        raise InputError(
+            f"over the limit of {most_bytes >> 20} MiB or {MOST_LINES:,} lines; keep one list in it"
+        )
+    if b"\0" in data:
+        raise InputError("not UTF-8 text, but a workbook, UTF-16 or binary; save it as UTF-8 text or CSV")
+    if not data.strip():
+        raise InputError("the file is empty; check how it was written")
+    return re.split(r"\r\n?|\n", data.decode("utf-8-sig", errors="replace"))
+
+
+def _read_rows(lines: list[str]) -> list[Row]:
+    for reader in READERS:
+        rows = list(islice(reader(lines), MOST_ROWS + 1))
+        if len(rows) > MOST_ROWS:
+            raise InputError(f"over the limit of {MOST_ROWS:,} shifts; keep one list in it")
+        if rows:
+            return rows
+    if any(line.startswith(("ATOM  ", "HETATM", "_atom_site.")) for line in lines):
+        raise InputError("this is a structure; give a file of chemical shifts here")
+    raise InputError(
+        "no shifts found; give NMR-STAR, NEF, TALOS, Sparky or XEASY, or a table headed "
+        f"resnum,resname,atom,shift or resnum,resname,{','.join(NUCLEI)}"
+    )
+
+
+def _choose_list(lists: dict[str, list[Row]], wanted: str | int | None, source: str) -> list[Row]:
+    names = list(lists)
+    choices = listed((f"{number} ({name or 'unnamed'})" for number, name in enumerate(names, 1)), most=6)
+    usable = [name for name in names if any(row.is_backbone_shift for row in lists[name])]
+    if not usable:
+        atoms = listed(
+            (row.atom for rows in lists.values() for row in rows if row.atom and row.value), most=6
+        )
+        raise InputError(f"no backbone shifts; it needs {', '.join(NUCLEI)}, and has {atoms or 'no values'}")
+    if wanted is None:
+        if len(names) > 1:
+            taken = f"{names.index(usable[0]) + 1} ({usable[0]})"
+            logger.warning(
+                "%s: took list %s of %d; choose with --shift-list from %s", source, taken, len(names), choices
+            )
+        return lists[usable[0]]
+    by_number = {str(number): name for number, name in enumerate(names, 1)}
+    name = by_number.get(str(wanted), str(wanted))
+    if name not in lists:
+        raise InputError(
+            f"no shift list {wanted!r} among its {counted(len(names), 'list')}; choose from {choices}"
+        )
+    return lists[name]

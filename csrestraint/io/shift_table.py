@@ -1,75 +1,123 @@
-"""Tables of shifts under a header: long, with a row for each atom, or wide, with a column for each."""
+"""Tables of shifts under a header: long, with a row for each atom, or wide, with a column for each.
+
+Sparky's resonance lists are long tables.
+"""
 
 import csv
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
 
 from csrestraint.errors import InputError
-from csrestraint.io.shift_rows import Lists, Row
+from csrestraint.io.shift_rows import Row, parse_residue
 from csrestraint.shifts.names import backbone_nucleus
 
 # Titles in order of preference, in lower case and without punctuation.
 TITLES = {
     "residue": "resnum residuenumber residuenum resnumber resno residueno resnr resid residueid resi seqid "
-    "compindexid residueseqcode sequencecode seqcode seqnum resseq group residue res position number num no nr",
-    "resname": "resname residuename resn restype residuetype compid residuelabel aminoacid aa residue res",
+    "compindexid residueseqcode sequencecode seqcode seqnum resseq group residue res position pos seq "
+    "sequence number num no nr",
+    "resname": "resname residuename resn restype residuetype compid residuelabel aminoacid aa residue res "
+    "seq sequence name type",
     "atom": "atom atomname atomid nucleus atomtype",
     "value": "shift chemicalshift chemshift chemshiftvalue shiftvalue value val cs ppm",
     "chain": "chain chainid chaincode chainname entityassemblyid segname",
     "icode": "icode insertioncode inscode",
     "author": "authorresnum authseqid residueauthorseqcode residuepdbseqcode",
-    "structure": "structure fileid",
+    "structure": "structure fileid assignedchemshiftlistid",
     "model": "model",
 }
-# The blank stands for any run of white space.
-DELIMITERS = ",;\t| "
-MOST_LINES_ABOVE_HEADER = 200
+WHITE_SPACE = " "
+DELIMITERS = ",;\t|" + WHITE_SPACE
+HEADER_SEARCH_LINES, LONGEST_HEADER, SAMPLE_LINES = 200, 2000, 20
 
 
-def read_table(lines: list[str]) -> Lists | None:
-    """The lists in a table, one for each structure and model; None if no line is a header."""
-    for start, line in enumerate(lines[:MOST_LINES_ABOVE_HEADER]):
+class Layout(NamedTuple):
+    """`columns` locates each role of `TITLES`; `atoms` names the other columns of a wide table."""
+
+    delimiter: str
+    header: list[str]
+    columns: dict[str, int]
+    atoms: dict[int, str]
+
+
+def read_table(lines: list[str]) -> Iterator[Row]:
+    """The rows under the first line that is a header, if any. Each structure and model is a list."""
+    filled = ((n, line[:LONGEST_HEADER]) for n, line in enumerate(lines, 1) if line.strip(DELIMITERS))
+    opening = list(islice(filled, HEADER_SEARCH_LINES))
+    below = [line for _, line in opening[1:]]
+    for start, (number, line) in enumerate(opening):
         for delimiter in DELIMITERS:
-            header = _cells(line.lstrip("#"), delimiter)
-            columns, nuclei = _find_columns(header)
-            if "residue" in columns and (nuclei or {"atom", "value"} <= columns.keys()):
-                return _read_body(lines, start + 1, delimiter, header)
-    return None
+            if layout := find_layout(line, below[start:][:SAMPLE_LINES], delimiter):
+                yield from read_rows(lines, number, layout)
+                return
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    if delimiter == " ":
+    if delimiter == WHITE_SPACE:
         return line.split()
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
 
 
-def _find_columns(header: list[str]) -> tuple[dict[str, int], dict[int, str]]:
-    """The column of each of `TITLES`, and the atom of each column of a wide table."""
+def find_layout(line: str, below: list[str], delimiter: str) -> Layout | None:
+    """What the columns hold, if the line is a header for the lines below it."""
+    header = _cells(line.lstrip("#"), delimiter)
     titles = [re.sub(r"[\W_]|(?<=.)ppm", "", title.lower()) for title in header]
+    sample = [_cells(line, delimiter) for line in below] if len(header) > 1 else []
+
+    def holds(role: str, column: int) -> bool:
+        # "Residue" may head numbers or names, and only its cells tell which.
+        cells = (cells[column] for cells in sample if column < len(cells))
+        return role != "residue" or any(parse_residue("", cell) for cell in cells)
+
     columns: dict[str, int] = {}
     for role, choices in TITLES.items():
-        found = (titles.index(title) for title in choices.split() if title in titles)
-        if (column := next((column for column in found if column not in columns.values()), None)) is not None:
-            columns[role] = column
+        for column in (titles.index(title) for title in choices.split() if title in titles):
+            if column not in columns.values() and holds(role, column):
+                columns.setdefault(role, column)
+    if "residue" not in columns:
+        return None
     if {"atom", "value"} <= columns.keys():
-        return columns, {}
-    atoms = [re.sub(r"(?i)ppm|shifts?|δ|[\s_()\[\]/]", "", title) for title in header]
-    return columns, {column: atom for column, atom in enumerate(atoms) if backbone_nucleus(atom)}
+        return Layout(delimiter, header, columns, {})
+    atoms = {
+        column: re.sub(r"(?i)ppm|shifts?|δ|[\s_()\[\]/]", "", title) or "untitled"
+        for column, title in enumerate(header)
+        if column not in columns.values()
+    }
+    is_wide = any(map(backbone_nucleus, atoms.values()))
+    return Layout(delimiter, header, columns, atoms) if is_wide else None
 
 
-def _read_body(lines: list[str], start: int, delimiter: str, header: list[str]) -> Lists:
-    columns, nuclei = _find_columns(header)
-    lists: Lists = defaultdict(list)
+def read_rows(lines: list[str], start: int, layout: Layout) -> Iterator[Row]:
+    """The shifts in the lines after the first `start`."""
+    delimiter, header, columns, atoms = layout
     for number, line in enumerate(lines[start:], start + 1):
-        cells = _cells(line, delimiter)
-        if not any(cells) or cells == header or line.lstrip().startswith("#"):
+        place = f"line {number}"
+        try:
+            cells = _cells(line, delimiter)
+        except csv.Error as error:
+            raise InputError(f"{place}: {error}; save the table again as CSV") from None
+        is_comment = line.lstrip().startswith("#") and columns.get("structure") != 0
+        if is_comment or not any(cells) or cells == header:
             continue
-        if any(cells[len(header) :]):
-            raise InputError(f"line {number}: {len(cells)} cells under {len(header)} titles")
+        if delimiter == WHITE_SPACE and not atoms:
+            if len(cells) <= max(columns.values()):
+                yield Row(place, value=line)
+                continue
+        elif any(cells[len(header) :]) or (delimiter == WHITE_SPACE and len(cells) < len(header)):
+            raise InputError(
+                f"{place}: {len(cells)} cells under {len(header)} titles; give each title one cell, "
+                "with '-' for no value and a decimal point in numbers"
+            )
         cells += [""] * (len(header) - len(cells))
         cell = defaultdict(str, {role: cells[column] for role, column in columns.items()})
-        name = cell["structure"].removeprefix("'") + (f" model {cell['model']}" if cell["model"] else "")
-        shifts = [(atom, cells[column]) for column, atom in nuclei.items()] or [(cell["atom"], cell["value"])]
-        residue = (f"line {number}", cell["chain"], cell["residue"] + cell["icode"], cell["resname"])
-        lists[name.strip()] += [Row(*residue, atom, value, cell["author"]) for atom, value in shifts]
-    return lists
+        chain, icode, author = (
+            "" if cell[role] in (".", "?") else cell[role] for role in ("chain", "icode", "author")
+        )
+        model = cell["model"] and f"model {cell['model']}"
+        name = " ".join((cell["structure"].removeprefix("'"), model)).strip()
+        shifts = [(atom, cells[column]) for column, atom in atoms.items()] or [(cell["atom"], cell["value"])]
+        for atom, value in shifts:
+            yield Row(place, chain, cell["residue"] + icode, cell["resname"], atom, value, author, name)

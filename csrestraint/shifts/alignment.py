@@ -3,10 +3,13 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
 import gemmi
+
+from csrestraint.errors import InputError
 
 LEAST_IDENTITY = 0.8
 # More than any purification tag, which unrelated proteins share.
@@ -18,6 +21,8 @@ IDENTICAL_ODDS, DIFFERING_ODDS, LEAST_ODDS = 2.7, -2.2, 7.0
 
 MATCH_SCORE, GAP_SCORE, BREAK_SCORE = 10, -35, -5
 LONGEST_SPACER = 100
+# The aligner takes a byte for each pair of positions.
+MOST_PAIRS = 500_000_000
 
 
 class Link(NamedTuple):
@@ -42,7 +47,8 @@ class Alignment(NamedTuple):
     same_protein: bool
 
 
-def align(measured: Sequence[Link], modelled: Sequence[Link]) -> Alignment:
+@lru_cache(maxsize=16)  # Copies of a chain ask the same question.
+def align(measured: tuple[Link, ...], modelled: tuple[Link, ...]) -> Alignment:
     """The best placement by sequence. Equal numbers settle a tie, as in a repeat or a very sparse list."""
     positions = {link[:2]: position for position, link in enumerate(modelled)}
     by_number = [(i, positions[link[:2]]) for i, link in enumerate(measured) if link[:2] in positions]
@@ -69,6 +75,11 @@ def _gapless_stretches(measured: Sequence[Link], modelled: Sequence[Link]) -> li
     target = _spaced(modelled)
     padding = [None] * len(target)
     query = [*padding, *_spaced(measured), *padding]
+    if len(query) * len(target) > MOST_PAIRS:
+        raise InputError(
+            f"chains of {len(measured)} and {len(modelled)} residues are too long to align; "
+            "give each molecule its own chain name"
+        )
     scoring = gemmi.AlignmentScoring()
     scoring.match, scoring.mismatch, scoring.gapo, scoring.gape = MATCH_SCORE, 0, GAP_SCORE, 0
     openings = [GAP_SCORE if j is None or modelled[j].bonded else BREAK_SCORE for j in target[1:]]
@@ -114,7 +125,9 @@ def _judge(
         named = [(i, j) for i, j in stretch if measured[i].name]
         runs.append((*_best_run([measured[i].name == modelled[j].name for i, j in named]), named))
     least = min(LEAST_STRETCH, max((excess for excess, _, _ in runs), default=0))
-    identical, differing, compared = {}, {}, 0
+    identical: dict[int, int] = {}
+    differing: dict[int, int] = {}
+    compared = 0
     for excess, run, named in runs:
         if excess >= least:
             identical |= {i: j for i, j in named[run] if measured[i].name == modelled[j].name}

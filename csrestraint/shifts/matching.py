@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -64,12 +64,8 @@ def match_shifts(topology: Topology, shifts: ShiftList) -> ShiftMatch:
         InputError: the list is of another protein, or none of its shifts can be used.
     """
     chains = _list_chains(shifts)
-    candidates = [
-        pairing
-        for residues in chains
-        for rows in _structure_chains(topology)
-        for pairing in _pairings(residues, rows, topology)
-    ]
+    pairs = product(chains, _structure_chains(topology))
+    candidates = [pairing for residues, rows in pairs for pairing in _pairings(residues, rows, topology)]
     if not candidates:
         raise InputError(
             f"{shifts.source}: these shifts are of another protein, or too few to place: no chain of the "
@@ -83,7 +79,7 @@ def match_shifts(topology: Topology, shifts: ShiftList) -> ShiftMatch:
             copies[residue].append(row)
     differing = {residue for pairing in pairings for residue in pairing.differing}
 
-    predictable = topology.predictable.any(1).tolist()
+    predictable = np.any(topology.predictable, axis=1)
     names = {shift.residue: standard_name(shift.resname) for shift in shifts.shifts}
     usable, reasons = {}, {}
     for residue, name in names.items():
@@ -141,8 +137,15 @@ def _list_chains(shifts: ShiftList) -> list[dict[ResidueId, str | None]]:
 
 
 def _structure_chains(topology: Topology) -> list[list[int]]:
-    rows = range(len(topology.residues))
-    return [list(run) for _, run in groupby(rows, lambda row: topology.residues[row].chain)]
+    """The rows of each chain. Numbers that start again after a break begin a new one."""
+    chains: list[list[int]] = []
+    for row, residue in enumerate(topology.residues):
+        before = topology.residues[row - 1]
+        restarts = residue.number < before.number and not topology.linked[row]
+        if row == 0 or restarts or residue.chain != before.chain:
+            chains.append([])
+        chains[-1].append(row)
+    return chains
 
 
 def _pairings(
@@ -150,26 +153,33 @@ def _pairings(
 ) -> Iterator[Pairing]:
     """Every place where a chain of the list lies on these rows."""
     ids = list(residues)
-    measured = [Link(number, icode, name) for (_, number, icode), name in residues.items()]
+    measured = tuple(Link(number, icode, name) for (_, number, icode), name in residues.items())
+    piece = np.cumsum(~topology.linked)
     while rows:
         chain = [topology.residues[row] for row in rows]
         bonded = topology.linked[rows].tolist()
         modelled = [Link(r.number, r.icode, r.parent, bond) for r, bond in zip(chain, bonded, strict=True)]
-        found = align(measured, modelled)
+        found = align(measured, tuple(modelled))
         if not found.same_protein:
             return
         identical = {ids[i]: rows[j] for i, j in found.identical.items()}
         differing = {ids[i]: rows[j] for i, j in found.differing.items()}
         yield Pairing(ids[0][0], chain[0].chain, identical, differing, found.identity)
         # Simulation files often give every copy the same chain name, so try the untouched pieces again.
-        piece = np.cumsum(~topology.linked).tolist()
         touched = {piece[row] for row in identical.values()}
         rows = [row for row in rows if piece[row] not in touched]
 
 
 def _choose(candidates: list[Pairing], topology: Topology) -> list[Pairing]:
     """Give each chain of the list its best partner, and then let further copies share its shifts."""
-    ranked = sorted(candidates, key=lambda p: (-p.identity, p.list_chain != p.chain, -len(p.identical)))
+    longest = {p.chain: len(p.identical) for p in sorted(candidates, key=lambda p: len(p.identical))}
+
+    def rank(pairing: Pairing) -> tuple[bool, float, bool, int]:
+        length = len(pairing.identical)
+        is_fragment = 2 * length < longest[pairing.chain]
+        return is_fragment, -pairing.identity, pairing.list_chain != pairing.chain, -length
+
+    ranked = sorted(candidates, key=rank)
     chosen: list[Pairing] = []
     first: dict[str, Pairing] = {}
     taken: set[int] = set()

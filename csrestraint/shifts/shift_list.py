@@ -12,8 +12,6 @@ from csrestraint.structure.residues import NUCLEI
 # A residue's chain, number and insertion code.
 ResidueId = tuple[str, int, str]
 
-MOST_LISTED = 12
-
 
 class Shift(NamedTuple):
     """One shift in ppm. `resname` is three letters in upper case, and `atom` is one of `NUCLEI`."""
@@ -91,11 +89,11 @@ def residue_ranges(residues: Iterable[ResidueId]) -> str:
     return listed(ranges)
 
 
-def listed(items: Iterable[str]) -> str:
+def listed(items: Iterable[str], most: int = 12) -> str:
     """The distinct items, cut short so that a message stays one line."""
     distinct = list(dict.fromkeys(items))
-    hidden = len(distinct) - MOST_LISTED
-    return ", ".join(distinct[:MOST_LISTED]) + (f" and {hidden} more" if hidden > 0 else "")
+    hidden = len(distinct) - most
+    return ", ".join(distinct[:most]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
 def counted(number: int, noun: str) -> str:
