@@ -3,6 +3,7 @@
 import gzip
 import logging
 import re
+import unicodedata
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
@@ -83,7 +84,7 @@ def _read_lines(path: str | PathLike[str], most_bytes: int) -> list[str]:
         raise InputError("not UTF-8 text, but a workbook, UTF-16 or binary; save it as UTF-8 text or CSV")
     if not data.strip():
         raise InputError("the file is empty; check how it was written")
-    return re.split(r"\r\n?|\n", data.decode("utf-8-sig", errors="replace"))
+    return re.split(r"\r\n?|\n", unicodedata.normalize("NFKC", data.decode("utf-8-sig", errors="replace")))
 
 
 def _read_rows(lines: list[str]) -> list[Row]:

@@ -4,12 +4,13 @@ import logging
 import re
 from collections import defaultdict
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 from csrestraint.errors import InputError
 from csrestraint.shifts.names import backbone_nucleus, standard_name
 from csrestraint.shifts.shift_list import ResidueId, Shift, ShiftList, counted, listed
-from csrestraint.structure.residues import has_nucleus
+from csrestraint.structure.residues import NUCLEI, has_nucleus
 
 logger = logging.getLogger(__name__)
 
@@ -57,8 +58,9 @@ def parse_residue(chain: str, label: str, resname: str = "") -> tuple[ResidueId,
     found = RESIDUE.fullmatch(label.replace("−", "-"))
     if not found:
         return None
-    if is_blank(resname) or resname == label:
+    if is_blank(resname):
         resname = found["before"] or found["after"] or ""
+    resname = re.sub(rf"(?<=[A-Za-z])[ -]?{found['number'].lstrip('+')}$", "", resname)  # G12 beside 12
     return (chain, int(found["number"]), found["icode"] or ""), standard_name(resname)
 
 
@@ -74,10 +76,10 @@ def build_shift_list(rows: list[Row], sequence: list[Row], source: str) -> Shift
     left_out: dict[str, list[Row]] = defaultdict(list)
     other_atoms = []
     for row in rows:
-        residue, resname = parse_residue(row.chain, row.residue, row.resname) or (None, "")
+        residue, given = parse_residue(row.chain, row.residue, row.resname) or (None, "")
         if residue:
             declared_name, author = declared.get(residue) or declared.get(("", *residue[1:]), ("", ""))
-            if resname := resname or names.get(residue, declared_name):
+            if resname := given or names.get(residue, declared_name):
                 names.setdefault(residue, resname)
         if is_blank(row.value):
             continue
@@ -89,6 +91,8 @@ def build_shift_list(rows: list[Row], sequence: list[Row], source: str) -> Shift
             fault = "incomplete row"
         elif not residue:
             fault = "not assigned to a numbered residue"
+        elif not given and not is_blank(row.resname):
+            fault = "not a residue name; use one or three letters"
         elif not resname:
             fault = "no residue name (give the sequence with --sequence)"
         elif value is None:
@@ -123,7 +127,8 @@ def build_shift_list(rows: list[Row], sequence: list[Row], source: str) -> Shift
     # A sequence that is numbered unlike the shifts would only mislead the alignment.
     if all(names.get(residue, name) == name for residue, (name, _) in declared.items()):
         names = {residue: name for residue, (name, _) in declared.items()} | names
-    shifts = tuple(_mean(*protons.values()) for protons in kept.values())
+    atoms = product(names, NUCLEI)
+    shifts = tuple(_mean(*kept[atom].values()) for atom in atoms if atom in kept)
     return ShiftList(shifts, source, tuple(names.items()))
 
 

@@ -31,7 +31,7 @@ TITLES = {
 }
 WHITE_SPACE = " "
 DELIMITERS = ",;\t|" + WHITE_SPACE
-HEADER_SEARCH_LINES, LONGEST_HEADER, SAMPLE_LINES = 200, 2000, 20
+OPENING_LINES, LONGEST_HEADER = 200, 2000
 
 
 class Layout(NamedTuple):
@@ -46,11 +46,11 @@ class Layout(NamedTuple):
 def read_table(lines: list[str]) -> Iterator[Row]:
     """The rows under the first line that is a header, if any. Each structure and model is a list."""
     filled = ((n, line[:LONGEST_HEADER]) for n, line in enumerate(lines, 1) if line.strip(DELIMITERS))
-    opening = list(islice(filled, HEADER_SEARCH_LINES))
+    opening = list(islice(filled, OPENING_LINES))
     below = [line for _, line in opening[1:]]
     for start, (number, line) in enumerate(opening):
         for delimiter in DELIMITERS:
-            if layout := find_layout(line, below[start:][:SAMPLE_LINES], delimiter):
+            if layout := find_layout(line, below[start:], delimiter):
                 yield from read_rows(lines, number, layout)
                 return
 
@@ -65,17 +65,16 @@ def find_layout(line: str, below: list[str], delimiter: str) -> Layout | None:
     """What the columns hold, if the line is a header for the lines below it."""
     header = _cells(line.lstrip("#"), delimiter)
     titles = [re.sub(r"[\W_]|(?<=.)ppm", "", title.lower()) for title in header]
-    sample = [_cells(line, delimiter) for line in below] if len(header) > 1 else []
 
-    def holds(role: str, column: int) -> bool:
+    def holds_numbers(column: int) -> bool:
         # "Residue" may head numbers or names, and only its cells tell which.
-        cells = (cells[column] for cells in sample if column < len(cells))
-        return role != "residue" or any(parse_residue("", cell) for cell in cells)
+        cells = [cell for line in below for cell in _cells(line, delimiter)[column : column + 1]]
+        return sum(bool(parse_residue("", cell)) for cell in cells) > sum(map(str.isalpha, cells))
 
     columns: dict[str, int] = {}
     for role, choices in TITLES.items():
         for column in (titles.index(title) for title in choices.split() if title in titles):
-            if column not in columns.values() and holds(role, column):
+            if column not in columns.values() and (role != "residue" or holds_numbers(column)):
                 columns.setdefault(role, column)
     if "residue" not in columns:
         return None

@@ -47,6 +47,7 @@ STAR_2_SEQUENCE = STAR_2._replace(atom="", value="")
 NEF_SEQUENCE = NEF._replace(prefix="_nef_sequence.", atom="", value="")
 
 KEYWORD = re.compile(r"^[ \t]*(loop_|stop_|save_|data_)(\S*)", re.IGNORECASE | re.MULTILINE)
+TOKEN = re.compile(r"""'[^']*'|"[^"]*"|\S+""")
 TAGS = re.compile(r"(?:\s+(?:_\S+|#.*))*+")
 
 
@@ -138,7 +139,9 @@ def _parse(loop: Loop) -> list[str]:
     try:
         return gemmi.cif.read_string(b"data_shifts loop_" + text, check_level=0)[0][0].loop.values
     except (ValueError, RuntimeError):
-        rows = enumerate((line.partition(" #")[0].split() for line in loop.text.split("\n")), loop.line)
+        rows = enumerate(
+            (TOKEN.findall(line.partition(" #")[0]) for line in loop.text.split("\n")), loop.line
+        )
         odd = (n for n, row in rows if len(row) % len(loop.tags) and not row[0].startswith(("_", "#")))
         raise InputError(
             f"line {next(odd, loop.line)}: the loop needs {len(loop.tags)} values in each row; "

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from csrestraint.errors import InputError
 from csrestraint.io.shift_rows import Row
-from csrestraint.io.shift_table import SAMPLE_LINES, WHITE_SPACE, find_layout, read_rows
+from csrestraint.io.shift_table import OPENING_LINES, WHITE_SPACE, find_layout, read_rows
 
 KEYWORD = re.compile(r"\s*(REMARK|DATA|VARS|FORMAT|NULLVALUE|NULLSTRING)\b", re.IGNORECASE)
 
@@ -27,7 +27,7 @@ def read_talos(lines: list[str]) -> Iterator[Row]:
     if header is None:
         return
     start, titles_line = header
-    layout = find_layout(titles_line, list(filter(str.strip, body[start:]))[:SAMPLE_LINES], WHITE_SPACE)
+    layout = find_layout(titles_line, list(filter(str.strip, body[start:]))[:OPENING_LINES], WHITE_SPACE)
     if layout is None:
         raise InputError(
             f"line {start}: no shifts under VARS; it needs RESID RESNAME ATOMNAME SHIFT and rows"

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
+from statistics import mode
 from typing import NamedTuple
 
 import gemmi
@@ -51,11 +52,19 @@ class Alignment(NamedTuple):
 def align(measured: tuple[Link, ...], modelled: tuple[Link, ...]) -> Alignment:
     """The best placement by sequence. Equal numbers settle a tie, as in a repeat or a very sparse list."""
     positions = {link[:2]: position for position, link in enumerate(modelled)}
-    by_number = [(i, positions[link[:2]]) for i, link in enumerate(measured) if link[:2] in positions]
+
+    def by_number(offset: int) -> list[list[tuple[int, int]]]:
+        keys = ((link.number + offset, link.icode) for link in measured)
+        return [[(i, positions[key]) for i, key in enumerate(keys) if key in positions]]
+
     placements = len(measured) + len(modelled) if len(measured) != len(modelled) else 1
+    searched = _judge(_gapless_stretches(measured, modelled), measured, modelled, placements)
+    # Both files may share a numbering that skips, as one taken from a homologue does.
+    offset = mode([modelled[j].number - measured[i].number for i, j in searched.identical.items()] or [0])
     return max(
-        _judge([by_number], measured, modelled, placements=1),
-        _judge(_gapless_stretches(measured, modelled), measured, modelled, placements, searched=True),
+        _judge(by_number(0), measured, modelled, placements=None),
+        searched,
+        _judge(by_number(offset), measured, modelled, placements),
         key=lambda found: (found.same_protein, len(found.identical)),
     )
 
@@ -116,10 +125,12 @@ def _judge(
     stretches: list[list[tuple[int, int]]],
     measured: Sequence[Link],
     modelled: Sequence[Link],
-    placements: int,
-    searched: bool = False,
+    placements: int | None,
 ) -> Alignment:
-    """Trim tags and chance likenesses from the stretches, and weigh what remains against chance."""
+    """Trim tags and chance likenesses from the stretches, and weigh what remains against chance.
+
+    `placements` is how many were tried to find these stretches; None if the numbering gave them.
+    """
     runs = []
     for stretch in stretches:
         named = [(i, j) for i, j in stretch if measured[i].name]
@@ -137,7 +148,9 @@ def _judge(
     count = len(identical)
     identity = count / max(compared, 1)
     known = sum(link.name is not None for link in measured)
-    odds = count * IDENTICAL_ODDS + (compared - count) * DIFFERING_ODDS - math.log(placements)
-    significant = odds >= LEAST_ODDS or (count == known and not searched)
+    # A tag that was trimmed from either end counts against the match once, whatever its length.
+    against = min(len(differing), compared - count + 2)
+    odds = count * IDENTICAL_ODDS + against * DIFFERING_ODDS - math.log(placements or 1)
+    significant = odds >= LEAST_ODDS or (count == known and placements is None)
     covers = count >= min(SURE_OVERLAP, known / 2, len(modelled) / 2)
     return Alignment(identical, differing, identity, identity >= LEAST_IDENTITY and significant and covers)

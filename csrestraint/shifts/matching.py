@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -67,10 +67,11 @@ def match_shifts(topology: Topology, shifts: ShiftList) -> ShiftMatch:
     pairs = product(chains, _structure_chains(topology))
     candidates = [pairing for residues, rows in pairs for pairing in _pairings(residues, rows, topology)]
     if not candidates:
+        modelled = _letters(residue.parent for residue in topology.residues)
         raise InputError(
             f"{shifts.source}: these shifts are of another protein, or too few to place: no chain of the "
-            f"structure is {LEAST_IDENTITY:.0%} identical to them (the list has {_opening(chains)}, the "
-            f"structure {_letters([residue.parent for residue in topology.residues])}); check both files"
+            f"structure is {LEAST_IDENTITY:.0%} identical to them (the list has "
+            f"{_letters(chains[0].values())}, the structure {modelled}); check both files"
         )
     pairings = _choose(candidates, topology)
     copies: dict[ResidueId, list[int]] = defaultdict(list)
@@ -227,9 +228,6 @@ def _left_out(unmatched: list[tuple[Shift, str]]) -> list[str]:
     ]
 
 
-def _opening(chains: list[dict[ResidueId, str | None]]) -> str:
-    return _letters([name for chain in chains for name in chain.values()])
-
-
-def _letters(names: list[str | None]) -> str:
-    return "".join(ONE_LETTER.get(name or "", "X") for name in names[:20]) + "…" * (len(names) > 20)
+def _letters(names: Iterable[str | None], most: int = 20) -> str:
+    letters = "".join(ONE_LETTER.get(name or "", "X") for name in names)
+    return letters[:most] + "..." * (len(letters) > most)

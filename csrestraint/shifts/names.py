@@ -28,11 +28,13 @@ def backbone_nucleus(atom: str) -> str | None:
 
 @lru_cache(maxsize=1024)
 def standard_name(resname: str) -> str:
-    """The wwPDB name for a one-letter code, or for a name of a protonation or bonding state."""
-    name = resname.upper()
+    """The wwPDB name for a one-letter code, or for a protonation or bonding state; empty for no name."""
+    name = resname.upper().removesuffix(".")
+    if not re.fullmatch(r"(?=\d*[A-Z])[A-Z0-9]{1,5}[-+]?", name):
+        return ""
+    name = name.rstrip("+-")
     if len(name) == 1:
         return THREE_LETTER.get(name, UNKNOWN)
-    name = name.rstrip("+-")
     return RESIDUE_ALIASES.get(name, name)
 
 
