@@ -63,8 +63,8 @@ def align(measured: tuple[Link, ...], modelled: tuple[Link, ...]) -> Alignment:
     offset = mode([modelled[j].number - measured[i].number for i, j in searched.identical.items()] or [0])
     return max(
         _judge(by_number(0), measured, modelled, placements=None),
-        searched,
         _judge(by_number(offset), measured, modelled, placements),
+        searched,
         key=lambda found: (found.same_protein, len(found.identical)),
     )
 
