@@ -1,5 +1,6 @@
 """What a protein is made of and how it is bonded, apart from where its atoms are."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +10,8 @@ import numpy as np
 
 from csrestraint.errors import InputError
 from csrestraint.structure.residues import AMINO_ACIDS, HEAVY_ATOMS, NUCLEI, RESIDUE_ALIASES, has_nucleus
+
+_SELECTION = re.compile(r"(?:([^:]+):)?(-?\d{1,9})(?:([A-Za-z])|-(-?\d{1,9}))?")
 
 
 class Residue(NamedTuple):
@@ -43,6 +46,7 @@ class Topology:
         atom_index: (residues, 15) where each of `HEAVY_ATOMS[parent]` is in `coords`; -1 if missing.
         linked: (residues,) whether a peptide bond joins the residue to the one before it.
         oxidised: (residues,) whether the residue is a cysteine in a disulfide.
+        disulfides_given: whether the user set `oxidised`, so that measured shifts may not overrule it.
     """
 
     atom_names: tuple[str, ...]
@@ -50,6 +54,7 @@ class Topology:
     atom_index: np.ndarray
     linked: np.ndarray
     oxidised: np.ndarray
+    disulfides_given: bool = False
 
     def __post_init__(self) -> None:
         for array in (self.atom_index, self.linked, self.oxidised):
@@ -67,7 +72,7 @@ class Topology:
     @cached_property
     def _identity(self) -> tuple:
         arrays = (self.atom_index, self.linked, self.oxidised)
-        return (self.atom_names, self.residues, *(array.tobytes() for array in arrays))
+        return (self.atom_names, self.residues, self.disulfides_given, *(array.tobytes() for array in arrays))
 
     @cached_property
     def amino_acids(self) -> np.ndarray:
@@ -98,17 +103,67 @@ class Topology:
         """(residues,) whether the residue is bonded to the one before (-1) or after (1)."""
         return self.linked if step < 0 else np.roll(self.linked, -1)
 
-    def with_disulfides(self, pairs: Iterable[Sequence[str]]) -> "Topology":
-        """A copy whose only disulfides are these pairs of residue labels, such as `("A:5", "A:55")`."""
+    def select(self, selection: str | Iterable[int | str]) -> np.ndarray:
+        """(residues,) whether each is selected, by the file's own numbering.
+
+        Args:
+            selection: text such as `"2-70,75"` or `"A:2-70,B:52A"`, or any iterable of such parts and of
+                numbers. A part that names no chain applies to all.
+        """
+        parts = selection.replace(",", " ").split() if isinstance(selection, str) else map(str, selection)
+        chains, numbers, icodes, *_ = map(np.array, zip(*self.residues, strict=True))
+        selected = np.zeros(len(self.residues), bool)
+        for part in parts:
+            if not (found := _SELECTION.fullmatch(part)):
+                raise InputError(f"cannot read {part!r} as residues; write 12, 2-70 or A:2-70")
+            chain, first, icode, last = found.groups()
+            chosen = (numbers >= int(first)) & (numbers <= int(last or first))
+            chosen &= (chains == chain) if chain else True
+            chosen &= (icodes == icode.upper()) if icode else True
+            if not chosen.any():
+                ranges = name_residues(self.residues, range(len(self.residues)))
+                raise InputError(f"the structure has no residue {part}; choose within {ranges}")
+            selected |= chosen
+        return selected
+
+    def with_disulfides(self, pairs: Iterable[Sequence[int | str]]) -> "Topology":
+        """A copy whose only disulfides are these pairs, such as `[(5, 55), ("A:14", "B:38")]`."""
+        is_cysteine = self.amino_acids == AMINO_ACIDS.index("CYS")
         oxidised = np.zeros(len(self.residues), bool)
-        for label in (str(label) for pair in pairs for label in pair):
-            found = [
-                row
-                for row, residue in enumerate(self.residues)
-                if residue.parent == "CYS" and label in (residue.label, residue.label.rpartition(":")[2])
+        for label in (label for pair in pairs for label in pair):
+            if not (chosen := self.select([label]) & is_cysteine).any():
+                known = name_residues(self.residues, np.flatnonzero(is_cysteine))
+                raise InputError(f"disulfides: {label} is not a cysteine; choose among: {known or 'none'}")
+            oxidised |= chosen
+        return replace(self, oxidised=oxidised, disulfides_given=True)
+
+
+def join_topologies(topologies: Sequence[Topology]) -> Topology:
+    """One topology for the concatenated atoms of several."""
+    starts = np.cumsum([0, *(len(topology.atom_names) for topology in topologies[:-1])])
+    return Topology(
+        atom_names=tuple(name for topology in topologies for name in topology.atom_names),
+        residues=tuple(residue for topology in topologies for residue in topology.residues),
+        atom_index=np.concatenate(
+            [
+                np.where(topology.atom_index >= 0, topology.atom_index + start, -1)
+                for topology, start in zip(topologies, starts, strict=True)
             ]
-            if not found:
-                known = ", ".join(residue.label for residue in self.residues if residue.parent == "CYS")
-                raise InputError(f"disulfide: {label} is not a cysteine; choose among: {known or 'none'}")
-            oxidised[found] = True
-        return replace(self, oxidised=oxidised)
+        ),
+        linked=np.concatenate([topology.linked for topology in topologies]),
+        oxidised=np.concatenate([topology.oxidised for topology in topologies]),
+    )
+
+
+def name_residues(residues: Sequence[Residue], rows: Iterable[int]) -> str:
+    """Rising rows as ranges for a message, such as `A:3-7, A:12`."""
+    ranges: list[list[int]] = []
+    for row in rows:
+        if ranges and ranges[-1][1] == row - 1 and residues[row - 1].chain == residues[row].chain:
+            ranges[-1][1] = row
+        else:
+            ranges.append([row, row])
+    return ", ".join(
+        residues[first].label + (f"-{residues[last].number}{residues[last].icode}" if last > first else "")
+        for first, last in ranges
+    )

@@ -1,0 +1,122 @@
+"""Compile a module ahead of time, once for a machine and for proteins of every size."""
+
+import hashlib
+import logging
+import os
+import platform
+import tempfile
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+from platformdirs import user_cache_path
+from torch import Tensor
+
+from csrestraint.prediction.buffers import Buffers
+
+logger = logging.getLogger(__name__)
+
+_TRACED_SOURCES = ("geometry/*.py", "prediction/*.py", "chi_square.py", "restraint.py", "compilation.py")
+
+_INDUCTOR_OPTIONS = {
+    # The loops are too short to share out, and one thread may scatter without atomics.
+    "cpp.threads": 1,
+    "cpp.fallback_scatter_reduce_sum": False,
+    # Every index comes from the topology or from a neighbour search.
+    "assert_indirect_indexing": False,
+}
+
+Axes = tuple[int, ...]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("CSRESTRAINT_CACHE") or user_cache_path("csrestraint"))
+
+
+def _state(module: torch.nn.Module) -> dict[str, tuple[Tensor, Axes]]:
+    """The module's tensors by name, with the axes that depend on the protein."""
+    state = {}
+    for prefix, part in module.named_modules():
+        for name, tensor in (*part.named_parameters(prefix, False), *part.named_buffers(prefix, False)):
+            sized = isinstance(part, Buffers) and name.rpartition(".")[2] in part.kept
+            state[name] = tensor.detach(), (tensor.dim() - 1,) if sized else ()
+    return state
+
+
+def _package_name(tensors: Sequence[Tensor], axes: Sequence[Axes], settings: str) -> str:
+    """A digest of all that the compiled code depends on."""
+    device = tensors[0].device
+    processor = torch.cuda.get_device_capability(device) if device.type == "cuda" else torch.cpu.get_capabilities()
+    layouts = [
+        (tensor.dtype, [None if axis in free else size for axis, size in enumerate(tensor.shape)])
+        for tensor, free in zip(tensors, axes, strict=True)
+    ]
+    digest = hashlib.sha256(repr((settings, layouts, torch.__version__, platform.platform(), processor)).encode())
+    for pattern in _TRACED_SOURCES:
+        for source in sorted(Path(__file__).parent.glob(pattern)):
+            digest.update(source.read_bytes())
+    return f"{digest.hexdigest()[:32]}.pt2"
+
+
+def trace(function: Callable, tensors: Sequence[Tensor], axes: Sequence[Axes]) -> torch.export.ExportedProgram:
+    """One graph, backward pass included, in which the sizes of `axes` are free."""
+    from torch.fx.experimental import _config
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    # Sizes that happen to be equal in this protein must not be taken for one.
+    with _config.patch(use_duck_shape=False):  # type: ignore[attr-defined]
+        graph = make_fx(function, tracing_mode="symbolic")(list(tensors))
+        shapes = [dict.fromkeys(free, torch.export.Dim.AUTO) for free in axes]
+        return torch.export.export(graph, (list(tensors),), dynamic_shapes=(shapes,))
+
+
+def _build(function: Callable, tensors: Sequence[Tensor], axes: Sequence[Axes], package: Path) -> None:
+    logger.warning(f"compiling for this machine, which takes a minute or two; the result is kept in {package.parent}")
+    with tempfile.TemporaryDirectory(dir=package.parent) as scratch, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # torch's notes on its own internals
+        built = torch._inductor.aoti_compile_and_package(
+            trace(function, tensors, axes),
+            package_path=str(Path(scratch, package.name)),
+            inductor_configs=dict(_INDUCTOR_OPTIONS),
+        )
+        Path(built).replace(package)
+
+
+def compile_step(
+    module: torch.nn.Module, inputs: Sequence[Tensor], input_axes: Sequence[Axes], settings: str
+) -> Callable[..., Sequence[Tensor]]:
+    """A compiled stand-in for `module`, from the cache if it is there; the module itself if compiling fails.
+
+    Args:
+        inputs: an example of the arguments, which must be contiguous.
+        input_axes: for each, the axes whose size may change.
+        settings: all that shapes the graph and is neither a tensor nor source code.
+    """
+    state = _state(module)
+    constants = [tensor for tensor, _ in state.values()]
+    tensors = [*inputs, *constants]
+    # Tracing takes a size of one as fixed, so such a case gets its own package.
+    axes = [
+        tuple(axis for axis in free if tensor.shape[axis] > 1)
+        for tensor, free in zip(tensors, [*input_axes, *(free for _, free in state.values())], strict=True)
+    ]
+
+    def pure(values: list[Tensor]) -> Sequence[Tensor]:
+        return torch.func.functional_call(module, dict(zip(state, values[len(inputs) :], strict=True)), tuple(values[: len(inputs)]))
+
+    package = cache_folder() / _package_name(tensors, axes, settings)
+    device = inputs[0].device
+    try:
+        if not package.exists():
+            package.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(package.with_suffix(".lock")):
+                if not package.exists():
+                    _build(pure, tensors, axes, package)
+        # The public loader imports the whole compiler, which takes seconds.
+        loader = torch._C._aoti.AOTIModelPackageLoader(str(package), "model", False, 1, device.index if device.type == "cuda" else -1)
+    except (RuntimeError, OSError) as error:
+        logger.warning(f"running uncompiled, with the same results but slower: {str(error).strip().partition(chr(10))[0]}")
+        return module
+    return lambda *values: loader.boxed_run([*values, *constants])

@@ -1,0 +1,93 @@
+"""Refuse coordinates that would give a wrong prediction, and report what a prediction will not see."""
+
+import logging
+from collections.abc import Sequence
+from os import PathLike
+
+import gemmi
+import numpy as np
+
+from csrestraint.errors import InputError
+from csrestraint.geometry.neighbours import find_pairs
+from csrestraint.structure.assembly import LONGEST_PEPTIDE_BOND, Group
+from csrestraint.structure.residues import HEAVY_ATOMS
+from csrestraint.structure.structure import Structure
+from csrestraint.structure.topology import Topology, name_residues
+
+logger = logging.getLogger(__name__)
+
+# Distances in Å.
+_LONGEST_REACH = 12.0  # from CA to an atom of its residue; arginine spans under 8
+_LIGAND_CONTACT = 4.5
+
+_WATERS = {"HOH", "DOD", "WAT", "H2O", "SOL", "TIP", "TP3", "SPC", "T3P", "T4P"}
+_HEAVY_ATOM_COUNTS = np.array([len(atoms) - 1 for atoms in HEAVY_ATOMS.values()])  # without OXT
+
+
+def check_coordinates(topology: Topology, coords: np.ndarray, cell: gemmi.UnitCell, first_model: int) -> None:
+    """Raise InputError for coordinates (models, atoms, 3) that are not finite, not in Å or not whole."""
+
+    def refuse(faults: np.ndarray, rows: np.ndarray, message: str) -> None:
+        if faults.any():
+            model, place = np.argwhere(faults)[0]
+            raise InputError(f"model {first_model + model}, {topology.residues[rows[place]]}: {message}")
+
+    index = topology.atom_index
+    rows, columns = np.nonzero(index >= 0)
+    atoms = coords[:, index[rows, columns]]
+    refuse(~np.isfinite(atoms).all(-1), rows, "a coordinate is not a finite number; mend or remove the model")
+
+    whole = np.flatnonzero((index[:, :3] >= 0).all(1))
+    bond = np.median(np.linalg.norm(coords[:, index[whole, 0]] - coords[:, index[whole, 1]], axis=-1), 1)
+    refuse(bond[:, None] < 0.5, whole, "bonds are far too short, as if in nanometres; convert them to Å")
+
+    split = "make the molecule whole across the periodic box, for example with gmx trjconv -pbc mol"
+    reach = np.linalg.norm(atoms - coords[:, index[rows, 1]], axis=-1)
+    refuse((reach > _LONGEST_REACH) & (index[rows, 1] >= 0), rows, f"its atoms lie far apart; {split}")
+
+    after = whole[1:][np.diff(whole) == 1]
+    gap = coords[:, index[after, 0]] - coords[:, index[after - 1, 2]]
+    far = np.linalg.norm(gap, axis=-1) > _LONGEST_REACH
+    torn = topology.linked[after]
+    if cell.is_crystal() and far.any():
+        fractions = gap @ np.array(cell.frac.mat).T
+        nearest_image = (fractions - fractions.round()) @ np.array(cell.orth.mat).T
+        follows = np.diff([residue.number for residue in topology.residues])[after - 1] == 1
+        torn = torn | (follows & (np.linalg.norm(nearest_image, axis=-1) < LONGEST_PEPTIDE_BOND))
+    refuse(far & torn, after, f"it lies far from the residue it is bonded to; {split}")
+
+
+def report_oddities(path: str | PathLike, structure: Structure, others: Sequence[Group]) -> None:
+    """Log chain breaks, missing atoms, modified residues, and residues near groups that are ignored."""
+    topology = structure.topology
+    residues, present = topology.residues, topology.atom_index >= 0
+
+    def report(flags: np.ndarray | Sequence[bool], message: str) -> None:
+        if len(rows := np.flatnonzero(flags)):
+            logger.warning(f"{path}: {message}: {name_residues(residues, rows)}")
+
+    same_chain = np.array([row > 0 and residues[row - 1].chain == r.chain for row, r in enumerate(residues)])
+    backbone = present[:, :3].all(1)
+    complete = np.delete(present, 4, axis=1).sum(1) == _HEAVY_ATOM_COUNTS[topology.amino_acids]
+    modified = np.array([residue.modified for residue in residues])
+    report(same_chain & ~topology.linked, "the chain breaks before")
+    report(~backbone, "no shifts are predicted where N, CA or C is missing")
+    report(backbone & ~complete & ~modified, "atoms are missing, so predictions are less certain, in")
+    names = ", ".join(sorted({f"{r.name} as {r.parent}" for r in residues if r.modified}))
+    report(modified, f"modified residues are treated as their parents ({names})")
+
+    ligand_atoms = [
+        (atom, group.name)
+        for group in others
+        if group.name not in _WATERS
+        for atom in group.atoms
+        if not topology.atom_names[atom].lstrip("123").startswith(("H", "Q")) or len(group.atoms) == 1
+    ]
+    if ligand_atoms:
+        xyz = structure.coords[0].T
+        ligands = xyz[:, [atom for atom, _ in ligand_atoms]]
+        centre, partner = find_pairs(xyz[:, topology.atom_index[present]], ligands, _LIGAND_CONTACT)
+        near = np.zeros(len(residues), bool)
+        near[np.nonzero(present)[0][centre.numpy()]] = True
+        names = ", ".join(sorted({ligand_atoms[place][1] for place in partner.tolist()}))
+        report(near, f"ligands and nucleic acids are ignored ({names}), which may affect")

@@ -1,0 +1,173 @@
+"""Inputs of the `accurate` and `fast` networks: torsion harmonics and the atoms around each site."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from csrestraint.geometry.frames import in_frames, local_frames
+from csrestraint.geometry.neighbours import Neighbours, gather_partners
+from csrestraint.geometry.vectors import dot, fade, take
+from csrestraint.prediction.buffers import Buffers
+from csrestraint.prediction.network import Features
+from csrestraint.prediction.point_types import BACKBONE_POINTS, HEAVY_POINTS, Point
+from csrestraint.prediction.ring_currents import RingCurrents
+from csrestraint.prediction.search import SEPARATIONS, Search, exclude, pair_table
+from csrestraint.prediction.sites import Placement, Sites
+from csrestraint.structure.topology import Topology
+
+# Each site's frame: the atom it is bonded to, and one that fixes the plane.
+_FRAMES = {"H": ("N", "CA"), "HA": ("CA", "N"), "O": ("C", "CA"), "CB": ("CA", "N"), "CA": ("N", "C")}
+
+_NITROGENS, _ALPHAS = (Point.N, Point.PROLINE_N), (Point.CA, Point.GLYCINE_CA)
+# Backbone atoms, by separation, that no torsion moves relative to the site.
+_RIGID = {
+    "H": {-1: (*_ALPHAS, Point.C, Point.O), 0: (Point.H, *_NITROGENS, *_ALPHAS)},
+    "HA": {0: (*_NITROGENS, *_ALPHAS, Point.C)},
+    "CB": {0: (*_NITROGENS, *_ALPHAS, Point.C)},
+    "O": {0: (*_ALPHAS, Point.C, Point.O), 1: (Point.H, *_NITROGENS, *_ALPHAS)},
+}
+
+
+@dataclass(frozen=True)
+class EnvironmentConfig:
+    """The shape of a network. Lengths are in Å.
+
+    Attributes:
+        sites: where the surrounding atoms are summed.
+        cutoff, shells: how far each site looks, and through how many Gaussians in distance.
+        quadrupoles: how many of those shells, from the innermost, also have second-order angular terms.
+        near_backbone: whether sites see the tripeptide's backbone, which the torsions already describe.
+        channels: learned numbers for each kind of pair.
+        ring_cutoff: reach of the ring currents, from CA.
+        harmonics: multiples of each torsion.
+        width, hidden, blocks: the residual network along the chain.
+        message_cutoff, message_channels: the sum over nearby residues; no channels turns it off.
+    """
+
+    members: int = 1
+    sites: Sequence[str] = ("H", "HA", "O", "CB")
+    cutoff: float = 5.5
+    shells: int = 6
+    quadrupoles: int = 0
+    near_backbone: bool = True
+    channels: int = 8
+    ring_cutoff: float = 10.0
+    dipoles: bool = True
+    harmonics: int = 3
+    width: int = 128
+    hidden: int = 128
+    blocks: int = 2
+    message_cutoff: float = 10.0
+    message_channels: int = 16
+    dropout: float = 0.2
+    x: Sequence[str] = ()
+
+    @property
+    def angle_inputs(self) -> int:
+        return 10 * self.harmonics + 12
+
+    @property
+    def basis_size(self) -> int:
+        return 4 * self.shells + 5 * self.quadrupoles
+
+
+MESSAGE_SHELLS = 3
+
+
+class EnvironmentInputs(NamedTuple):
+    angles: Tensor  # (conformers, residues, angle inputs)
+    rings: Tensor  # (conformers, residues, nuclei) in 1/Å
+    basis: Tensor  # (conformers, residues × sites, basis, slots)
+    kinds: Tensor  # (conformers, residues × sites, slots)
+    message_basis: Tensor | None  # (conformers, residues, basis, slots)
+    senders: Tensor | None  # (conformers, residues, slots) which residue
+
+
+class Surroundings(Buffers):
+    """Expands each partner's place in its site's frame: Gaussians in distance times low harmonics of direction."""
+
+    def __init__(self, sites: Sites, roles: Sequence[str], table: np.ndarray, shells: np.ndarray, cutoff: float, quadrupoles: int = 0) -> None:
+        super().__init__()
+        self.search = Search(sites, roles, table, cutoff)
+        self.shells, self.quadrupoles = shells.tolist(), quadrupoles
+        frames = [[sites.site_points[name] for name in (role, *_FRAMES[role])] for role in roles]
+        self.keep(frames=np.transpose(frames, (1, 2, 0)).reshape(3, -1))
+
+    def forward(self, points: Tensor, near: Neighbours) -> Tensor:
+        """(conformers, centres, basis, slots); 0 in empty slots."""
+        centres, roots, planes = take(points, self.frames).unbind(2)
+        offsets = gather_partners(points, near.index) - centres[..., None]
+        # The core keeps the direction of an overlapping atom from turning sharply.
+        squares = dot(offsets, offsets) + 0.01
+        inverse = squares.rsqrt()
+        x, y, z = in_frames(local_frames(centres - roots, planes - roots), offsets) * inverse
+        cutoff, spacing = self.search.cutoff, self.shells[1] - self.shells[0]
+        distance = (squares * inverse).clamp(max=cutoff)
+        envelope = fade(distance, cutoff - 1.5 * spacing, cutoff) * (near.kind > 0)
+        radial = torch.stack([torch.exp(-((distance - shell) / spacing).square()) for shell in self.shells], 2)
+        radial = radial[:, :, :, None]
+        basis = (radial * (torch.stack([torch.ones_like(x), x, y, z], 2) * envelope[:, :, None])[:, :, None]).flatten(2, 3)
+        if not self.quadrupoles:
+            return basis
+        second = torch.stack([1.5 * x * x - 0.5, 2 * x * y, 2 * x * z, 2 * y * z, y * y - z * z], 2) * envelope[:, :, None]
+        return torch.cat([basis, (radial[:, :, : self.quadrupoles] * second[:, :, None]).flatten(2, 3)], 2)
+
+
+def _atom_pairs(config: EnvironmentConfig) -> np.ndarray:
+    """A pair table in which every cell that counts is a kind of its own."""
+    table = pair_table(len(config.sites), (Point.H, *HEAVY_POINTS))
+    for role, site in enumerate(config.sites):
+        for separation, partners in _RIGID[site].items():
+            exclude(table, role, separation, partners)
+        for separation in () if config.near_backbone else (-1, 0, 1):
+            exclude(table, role, separation, BACKBONE_POINTS)
+    return (table > 0) * np.arange(table.size).reshape(table.shape)
+
+
+class EnvironmentFeatures(Features):
+    """See `EnvironmentInputs`."""
+
+    def __init__(self, topology: Topology, config: EnvironmentConfig) -> None:
+        super().__init__(topology)
+        self.config = config
+        sites = self.sites
+        self.rings = RingCurrents(sites, config.ring_cutoff, dipoles=config.dipoles)
+        shells = np.linspace(1.8, config.cutoff - 0.5, config.shells)
+        self.atoms = Surroundings(sites, config.sites, _atom_pairs(config), shells, config.cutoff, config.quadrupoles)
+        if config.message_channels:
+            table = pair_table(1, _ALPHAS)
+            for separation in (-1, 0, 1):
+                exclude(table, 0, separation)
+            shells = np.linspace(4.5, config.message_cutoff - 2, MESSAGE_SHELLS)
+            self.residues = Surroundings(sites, ["CA"], table, shells, config.message_cutoff)
+            self.keep(point_residues=sites.point_residues)
+        odd = np.ones((5, len(topology.residues)))
+        odd[4] -= sites.twofold.numpy()
+        self.keep(odd_harmonics=odd)
+
+    def _angles(self, sines: Tensor, cosines: Tensor) -> Tensor:
+        waves, sine, cosine = [], sines, cosines
+        for multiple in range(1, self.config.harmonics + 1):
+            waves += [wave * self.odd_harmonics if multiple % 2 else wave for wave in (sine, cosine)]
+            sine, cosine = sine * cosines + cosine * sines, cosine * cosines - sine * sines
+        phi = sines[:, :1], cosines[:, :1]
+        # An undefined angle has sine and cosine 0, so nothing rolls across a chain break.
+        before = [wave[:, 1:3].roll(1, -1) for wave in (sines, cosines)]
+        psi = torch.cat([sines[:, 1:2], cosines[:, 1:2], *(wave[:, :1] for wave in before)], 1)
+        flags = self.sites.defined[3:].expand(sines.shape[0], -1, -1)
+        return torch.cat([*waves, phi[0] * psi, phi[1] * psi, *(wave[:, 1:] for wave in before), flags], 1).mT
+
+    def forward(self, placement: Placement, lists: Sequence[Neighbours]) -> EnvironmentInputs:
+        rings, atoms, *residues = lists
+        return EnvironmentInputs(
+            self._angles(placement.sines, placement.cosines),
+            self.sites.as_nuclei(self.rings(placement, rings)),
+            self.atoms(placement.points, atoms),
+            atoms.kind,
+            self.residues(placement.points, residues[0]) if residues else None,
+            self.point_residues[residues[0].index] if residues else None,
+        )

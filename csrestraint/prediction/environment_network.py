@@ -1,0 +1,151 @@
+"""The network family behind `accurate` and `fast`. Hidden states are (members, conformers, residues, width)."""
+
+import torch
+from torch import Tensor
+from torch.nn import Module, ModuleList, Parameter, functional
+
+from csrestraint.prediction.environment import (
+    MESSAGE_SHELLS,
+    EnvironmentConfig,
+    EnvironmentFeatures,
+    EnvironmentInputs,
+)
+from csrestraint.prediction.network import Network, from_neighbour
+from csrestraint.prediction.point_types import RESIDUE_TYPES, Point
+from csrestraint.prediction.ring_currents import NUCLEUS_FACTORS
+from csrestraint.prediction.search import SEPARATIONS
+from csrestraint.prediction.sites import Sites
+from csrestraint.structure.residues import NUCLEI
+from csrestraint.structure.topology import Topology
+
+
+class Linear(Module):
+    """One affine map for each member: (members, ..., inputs) -> (members, ..., outputs)."""
+
+    def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
+        super().__init__()
+        self.weight = Parameter(torch.randn(members, inputs, outputs) * gain / inputs**0.5)
+        self.bias = Parameter(torch.zeros(members, 1, outputs))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values.flatten(1, -2) @ self.weight + self.bias).unflatten(1, values.shape[1:-1])
+
+
+class ByResidueType(Module):
+    """Learned values for each residue type: (residues,) -> (members, 1, residues, width)."""
+
+    def __init__(self, members: int, width: int, spread: float = 0.0) -> None:
+        super().__init__()
+        self.table = Parameter(torch.randn(members, len(RESIDUE_TYPES), width) * spread)
+
+    def forward(self, types: Tensor) -> Tensor:
+        return self.table.index_select(1, types)[:, None]
+
+
+def _normalise(state: Tensor) -> Tensor:
+    return functional.layer_norm(state, state.shape[-1:])
+
+
+def _sum_partners(basis: Tensor, values: Tensor, members: int, residues: int) -> Tensor:
+    """Basis (conformers, centres, basis, slots) times values (conformers, centres, slots, members × channels).
+
+    Returns (members, conformers, residues, everything else).
+    """
+    sums = (basis @ values).unflatten(-1, (members, -1)).movedim(-2, 0)
+    return sums.reshape(members, basis.shape[0], residues, -1)
+
+
+class ChainBlock(Module):
+    """A residual update from a residue and its two neighbours along the chain."""
+
+    def __init__(self, config: EnvironmentConfig) -> None:
+        super().__init__()
+        self.dropout = config.dropout
+        self.x = config.x
+        self.expand = Linear(config.members, 3 * config.width, config.hidden * (2 if "glu" in self.x else 1))
+        self.contract = Linear(config.members, config.hidden, config.width, gain=0.5)
+
+    def forward(self, state: Tensor, sites: Sites) -> Tensor:
+        own = _normalise(state)
+        if "indrop" in self.x:
+            own = drop(own, self.dropout / 2, self.training)
+        window = torch.cat([from_neighbour(own, sites, -1), own, from_neighbour(own, sites, 1)], -1)
+        hidden = self.expand(window)
+        if "glu" in self.x:
+            a, b = hidden.chunk(2, -1)
+            hidden = functional.silu(a) * b
+        else:
+            hidden = functional.silu(hidden)
+        return state + self.contract(drop(hidden, self.dropout, self.training))
+
+
+def drop(values: Tensor, rate: float, training: bool) -> Tensor:
+    return functional.dropout(values, rate, training)
+
+
+class MessageBlock(Module):
+    """A residual update from the residues nearby in space."""
+
+    def __init__(self, config: EnvironmentConfig) -> None:
+        super().__init__()
+        self.dropout = config.dropout
+        self.send = Linear(config.members, config.width, config.message_channels)
+        self.receive = Linear(config.members, 4 * MESSAGE_SHELLS * config.message_channels, config.width, gain=0.2)
+
+    def forward(self, state: Tensor, basis: Tensor, senders: Tensor) -> Tensor:
+        members, conformers, residues, _ = state.shape
+        messages = self.send(_normalise(state)).permute(1, 2, 0, 3).reshape(conformers * residues, -1)
+        rows = senders + residues * torch.arange(conformers, device=state.device)[:, None, None]
+        values = messages.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        return state + self.receive(drop(0.5 * _sum_partners(basis, values, members, residues), self.dropout, self.training))
+
+
+class EnvironmentNetwork(Network):
+    """Sums learned channels of the atoms around each site, then mixes residues along the chain and in space."""
+
+    config: EnvironmentConfig
+
+    def __init__(self, config: EnvironmentConfig) -> None:
+        super().__init__(config)
+        members, width, sites = config.members, config.width, len(config.sites)
+        self.by_atom_type = Parameter(torch.randn(members, sites, len(Point), 1, config.channels) * 0.4)
+        self.by_separation = Parameter(torch.randn(members, sites, 1, len(SEPARATIONS), config.channels) * 0.2)
+        self.by_pair = Parameter(torch.zeros(members, sites, len(Point), len(SEPARATIONS), config.channels))
+        self.density = Linear(members, sites * config.basis_size * config.channels, width)
+        self.angles = Linear(members, config.angle_inputs, width)
+        self.identity = ByResidueType(members, width, spread=0.5)
+        self.angle_gain = ByResidueType(members, width, spread=0.1)
+        self.blocks = ModuleList(ChainBlock(config) for _ in range(config.blocks))
+        self.messages = MessageBlock(config) if config.message_channels else None
+        self.output_gain = ByResidueType(members, width)
+        self.output = Linear(members, width, 2 * len(NUCLEI), gain=0.1)
+        self.ring_factor = Parameter(torch.ones(members, 1, 1, len(NUCLEI)))
+        self.register_buffer("ring_units", torch.tensor(NUCLEUS_FACTORS))
+        if "mlp0" in config.x:
+            self.pre = Linear(members, width, width)
+
+    def features(self, topology: Topology) -> EnvironmentFeatures:
+        return EnvironmentFeatures(topology, self.config)
+
+    def read(self, inputs: EnvironmentInputs, sites: Sites) -> tuple[Tensor, Tensor]:
+        members, types = self.config.members, sites.types
+        channels = (self.by_atom_type + self.by_separation + self.by_pair).movedim(0, -2).flatten(0, 2).flatten(1)
+        values = channels.index_select(0, inputs.kinds.flatten()).unflatten(0, inputs.kinds.shape)
+        density = _sum_partners(inputs.basis, values, members, types.shape[0])
+        if "ddrop" in self.config.x:
+            density = drop(density, self.config.dropout / 2, self.training)
+        angles = self.angles(inputs.angles.expand(members, -1, -1, -1))
+        state = self.identity(types) + angles * (1 + self.angle_gain(types))
+        if "mlp0" in self.config.x:
+            state = state + self.pre(functional.silu(self.density(density) + state))
+        else:
+            state = state + self.density(density)
+        for place, block in enumerate(self.blocks):
+            state = block(state, sites)
+            if place == 0 and self.messages:
+                state = self.messages(state, inputs.message_basis, inputs.senders)
+        if "nonorm" not in self.config.x:
+            state = _normalise(state)
+        secondary, log_sigma = self.output(state * (1 + self.output_gain(types))).chunk(2, -1)
+        rings = self.ring_factor * self.ring_units * inputs.rings
+        return 2 * self.typical_errors * secondary + rings, self.typical_errors * log_sigma.clamp(-3, 3).exp()

@@ -1,0 +1,108 @@
+"""Settle a topology from named atoms and where they lie."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import gemmi
+import numpy as np
+
+from csrestraint.errors import InputError
+from csrestraint.structure.residues import HEAVY_ATOMS, MOST_HEAVY_ATOMS, ONE_LETTER, RESIDUE_ALIASES
+from csrestraint.structure.topology import Residue, Topology
+
+# Distances in Å. Both are generous, for unrelaxed models, and short of any non-bonded contact.
+LONGEST_PEPTIDE_BOND = 2.5
+_LONGEST_DISULFIDE = 3.0
+
+_BY_LETTER = {letter: name for name, letter in ONE_LETTER.items()} | {"U": "CYS", "O": "LYS"}
+_TERMINAL_OXYGENS = dict.fromkeys(("OT1", "OC1", "O1", "O'"), "O") | dict.fromkeys(("OT2", "OC2", "O2", "O''"), "OXT")
+_ATOM_ALIASES = {"ILE": {"CD": "CD1"}, "MET": {"SE": "SD"}, "CYS": {"SE": "SG"}}
+_COLUMNS = {
+    name: {
+        alias: atoms.index(atom)
+        for alias, atom in (dict(zip(atoms, atoms, strict=True)) | _TERMINAL_OXYGENS | _ATOM_ALIASES.get(name, {})).items()
+    }
+    for name, atoms in HEAVY_ATOMS.items()
+}
+
+
+class Group(NamedTuple):
+    """A residue of any kind (amino acid, nucleotide, ligand or water) and its run of atoms."""
+
+    chain: str
+    number: int
+    icode: str
+    name: str
+    atoms: range
+    hetero: bool
+
+
+def _parent(name: str, atom_names: Sequence[str]) -> str | None:
+    """The standard amino acid that stands in for a residue, or None if it is no amino acid."""
+    if (standard := RESIDUE_ALIASES.get(name, name)) in HEAVY_ATOMS:
+        return standard
+    if not {"N", "CA", "C"} <= set(atom_names):
+        return None
+    known = gemmi.find_tabulated_residue(name)
+    letter = known.one_letter_code.upper() if known and known.is_amino_acid() else ""
+    return _BY_LETTER.get(letter, "ALA" if "CB" in atom_names else "GLY")
+
+
+def _peptide_bonds(residues: Sequence[Residue], atom_index: np.ndarray, coords: np.ndarray) -> np.ndarray:
+    """(residues,) whether each is bonded to the one before, in any model."""
+    chains = np.array([residue.chain for residue in residues])
+    numbers = np.array([residue.number for residue in residues])
+    carbon, nitrogen = atom_index[:-1, 2], atom_index[1:, 0]
+    close = (np.linalg.norm(coords[:, carbon] - coords[:, nitrogen], axis=-1) < LONGEST_PEPTIDE_BOND).any(0)
+    joined = np.where((carbon >= 0) & (nitrogen >= 0), close, np.diff(numbers) == 1)
+    return np.append(False, joined & (chains[1:] == chains[:-1]))
+
+
+def _disulfides(residues: Sequence[Residue], atom_index: np.ndarray, coords: np.ndarray) -> np.ndarray:
+    """(residues,) whether each is a cysteine bonded to another in at least half of the models."""
+    sulfur = atom_index[:, HEAVY_ATOMS["CYS"].index("SG")]
+    rows = np.flatnonzero((np.array([residue.parent for residue in residues]) == "CYS") & (sulfur >= 0))
+    sulfurs, oxidised = coords[:, sulfur[rows]], np.zeros(len(residues), bool)
+    for place, row in enumerate(rows):
+        close = np.linalg.norm(sulfurs - sulfurs[:, place, None], axis=-1) < _LONGEST_DISULFIDE
+        oxidised[row] = (close.sum(1) > 1).mean() >= 0.5
+    return oxidised
+
+
+def assemble_topology(
+    groups: Sequence[Group], atom_names: Sequence[str], coords: np.ndarray
+) -> tuple[Topology, list[Group]]:
+    """Find the amino acids, chain breaks and disulfides. Atoms are known by name alone, never by element.
+
+    Args:
+        coords: (models, atoms, 3) in Å.
+
+    Returns:
+        The topology, and the groups that are not part of it.
+    """
+    candidates, residues, rows, others = [], [], [], []
+    for group in groups:
+        parent = _parent(group.name, atom_names[group.atoms.start : group.atoms.stop])
+        if parent is None:
+            others.append(group)
+            continue
+        columns, row = _COLUMNS[parent], [-1] * MOST_HEAVY_ATOMS
+        for atom in group.atoms:
+            column = columns.get(atom_names[atom])
+            if column is not None and row[column] < 0:
+                row[column] = atom
+        candidates.append(group)
+        residues.append(Residue(group.chain, group.number, group.icode, group.name, parent))
+        rows.append(row)
+    atom_index = np.array(rows, np.int64).reshape(-1, MOST_HEAVY_ATOMS)
+    complete = (atom_index[:, :3] >= 0).all(1)
+    if not complete.any():
+        raise InputError("no amino acid has its N, CA and C atoms; give a protein with a full backbone")
+    linked = _peptide_bonds(residues, atom_index, coords)
+    # A free amino acid written as a hetero group, or a cofactor with atoms named like one, is a ligand.
+    ligand = np.array([group.hetero or r.modified for group, r in zip(candidates, residues, strict=True)])
+    ligand &= ~linked & ~np.roll(linked, -1) & linked.any()
+    others += [candidates[row] for row in np.flatnonzero(ligand)]
+    kept = tuple(residues[row] for row in np.flatnonzero(~ligand))
+    atom_index, linked = atom_index[~ligand], linked[~ligand]
+    return Topology(tuple(atom_names), kept, atom_index, linked, _disulfides(kept, atom_index, coords)), others

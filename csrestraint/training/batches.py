@@ -1,0 +1,102 @@
+"""Examples dealt into folds by cluster, and laid side by side in batches."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from csrestraint.errors import InputError
+from csrestraint.prediction.network import Network
+from csrestraint.prediction.sites import Sites
+from csrestraint.progress import progress
+from csrestraint.structure.topology import join_topologies
+from csrestraint.training.corpus import Example
+
+# Between the proteins of a batch, in Å: beyond every cutoff.
+_GAP = 15.0
+
+
+def deal_folds(examples: Sequence[Example], folds: int, seed: int) -> list[list[str]]:
+    """The clusters of each fold."""
+    clusters = sorted({example.row.cluster for example in examples})
+    if len(clusters) < folds:
+        raise InputError(f"{folds} folds need as many sequence clusters, and the manifest has {len(clusters)} usable; add entries")
+    random.Random(seed).shuffle(clusters)
+    return [sorted(clusters[fold::folds]) for fold in range(folds)]
+
+
+def without_side_chains(example: Example, keep_beta: bool) -> Example:
+    """The same protein as a backbone-only model."""
+    atom_index = example.topology.atom_index.copy()
+    atom_index[:, 6 if keep_beta else 5 :] = -1
+    return example._replace(topology=replace(example.topology, atom_index=atom_index))
+
+
+class Batch:
+    """Proteins of one fold as a single system, so that training runs the code that predicts.
+
+    Attributes:
+        observed: (residues, nuclei) in ppm; 0 where there is none.
+        measured: (residues, nuclei) 1 where there is a shift.
+        weights: (residues, nuclei) each shift's weight; 0 where there is none.
+        membership: (proteins, residues) 1 where the residue is the protein's.
+    """
+
+    def __init__(self, examples: Sequence[Example], fold: int, network: Network) -> None:
+        self.examples, self.fold = examples, fold
+        device = network.medians.device
+        placed, edge = [], 0.0
+        for example in examples:
+            index = example.topology.atom_index
+            used = example.coords[index[index >= 0]]
+            low, high = used.aminmax(dim=0)
+            placed.append(example.coords - low + torch.tensor([edge, 0, 0]))
+            edge += float(high[0] - low[0]) + _GAP
+        self._xyz = torch.cat(placed).T[:, None].contiguous().to(device)
+        self._features = network.features(join_topologies([example.topology for example in examples])).to(device)
+        self._lists = self._features.find_neighbours(self._features.sites(self._xyz))
+        self._cached: Any = None
+        sizes = torch.tensor([len(example.observed) for example in examples])
+        observed = torch.cat([example.observed for example in examples]).to(device)
+        self.observed, self.measured = observed.nan_to_num(), observed.isfinite().float()
+        self.membership = torch.eye(len(examples)).repeat_interleave(sizes, 1).to(device)
+        weights = torch.tensor([example.weight for example in examples], device=device)
+        self.weights = self.measured * (weights @ self.membership)[:, None]
+
+    @property
+    def sites(self) -> Sites:
+        return self._features.sites
+
+    def freeze(self) -> None:
+        """Keep the inputs in place of the neighbour lists, for a network whose inputs are the smaller."""
+        self._cached, self._lists = self.inputs(), []
+
+    @torch.no_grad()
+    def inputs(self, noise: float = 0.0) -> Any:
+        """The network's inputs, with Gaussian noise of this many Å on each coordinate."""
+        if self._cached is not None:
+            return self._cached
+        xyz = self._xyz + noise * torch.randn_like(self._xyz) if noise else self._xyz
+        return self._features(self.sites(xyz), self._lists)
+
+    def protein_sums(self, values: Tensor) -> Tensor:
+        """(..., residues, nuclei) -> (..., proteins, nuclei)."""
+        return self.membership @ values
+
+
+def make_batches(
+    examples: Sequence[Example], folds: Sequence[Sequence[str]], network: Network, residues: int, seed: int
+) -> list[Batch]:
+    """Batches of about this many residues."""
+    shuffled = random.Random(seed).sample(examples, len(examples))
+    groups = []
+    for fold, clusters in enumerate(map(set, folds)):
+        own = [example for example in shuffled if example.row.cluster in clusters]
+        ends = np.cumsum([0, *(len(example.observed) for example in own)])
+        numbers = ends[:-1] * max(1, round(ends[-1] / residues)) // max(ends[-1], 1)
+        groups += [(fold, [own[k] for k in np.flatnonzero(numbers == number)]) for number in np.unique(numbers)]
+    return [Batch(group, fold, network) for fold, group in progress(groups, "Finding neighbours")]
