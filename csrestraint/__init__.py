@@ -1,0 +1,51 @@
+"""NMR chemical shifts as a differentiable restraint on protein structure."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from csrestraint.errors import InputError as InputError
+    from csrestraint.geometry.torsions import TORSIONS as TORSIONS
+    from csrestraint.geometry.torsions import torsion_angles as torsion_angles
+    from csrestraint.io.shift_files import read_shifts as read_shifts
+    from csrestraint.io.structure_files import read_structure as read_structure
+    from csrestraint.prediction.predictor import ShiftPredictor as ShiftPredictor
+    from csrestraint.prediction.predictor import predict_shifts as predict_shifts
+    from csrestraint.restraint import ShiftRestraint as ShiftRestraint
+    from csrestraint.scoring import score_models as score_models
+    from csrestraint.shifts.shift_list import Shift as Shift
+    from csrestraint.shifts.shift_list import ShiftList as ShiftList
+    from csrestraint.structure.residues import NUCLEI as NUCLEI
+    from csrestraint.structure.structure import Structure as Structure
+    from csrestraint.structure.topology import Topology as Topology
+    from csrestraint.training.trainer import train as train
+
+# Loaded on first use, so that the command line starts without torch.
+_HOMES = {
+    "InputError": "errors",
+    "NUCLEI": "structure.residues",
+    "Shift": "shifts.shift_list",
+    "ShiftList": "shifts.shift_list",
+    "ShiftPredictor": "prediction.predictor",
+    "ShiftRestraint": "restraint",
+    "Structure": "structure.structure",
+    "TORSIONS": "geometry.torsions",
+    "Topology": "structure.topology",
+    "predict_shifts": "prediction.predictor",
+    "read_shifts": "io.shift_files",
+    "read_structure": "io.structure_files",
+    "score_models": "scoring",
+    "torsion_angles": "geometry.torsions",
+    "train": "training.trainer",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -18,7 +18,8 @@ class Misfit(NamedTuple):
     """A target is a residue of the shift list; copies of a chain share it."""
 
     terms: Tensor  # (conformers, nuclei, targets) each shift's part of χ²; 0 where none is scored
-    z: Tensor  # (conformers, nuclei, targets) (predicted − observed − offset) / σ
+    errors: Tensor  # (conformers, nuclei, targets) predicted − observed − offset, in ppm
+    z: Tensor  # (conformers, nuclei, targets) those over σ
     offsets: Tensor  # (conformers, nuclei) in ppm
     offset_cost: Tensor  # (conformers,) the part of χ² paid for moving the offsets
 
@@ -81,4 +82,4 @@ class ChiSquare(Buffers):
             offsets = ((self.freedom * tension)[..., None] * self.references).sum(-2)
             z = (errors - offsets[..., None]) / sigmas
         terms = DEGREES_OF_FREEDOM * torch.log1p(z.square() / DEGREES_OF_FREEDOM) if self.robust else z.square()
-        return Misfit(self.weights * terms, z, offsets, (self.freedom * tension.square()).sum(-1))
+        return Misfit(self.weights * terms, z * sigmas, z, offsets, (self.freedom * tension.square()).sum(-1))

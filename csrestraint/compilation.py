@@ -26,7 +26,13 @@ _INDUCTOR_OPTIONS = {
     "cpp.fallback_scatter_reduce_sum": False,
     # Every index comes from the topology or from a neighbour search.
     "assert_indirect_indexing": False,
+    # Store what is used twice, or gathers are repeated in every loop that reads them.
+    "realize_reads_threshold": 1,
+    "cpp.enable_floating_point_contract_flag": "fast",
+    "memory_planning": True,
 }
+
+_SHORT_PRODUCT = 6
 
 Axes = tuple[int, ...]
 
@@ -60,24 +66,39 @@ def _package_name(tensors: Sequence[Tensor], axes: Sequence[Axes], settings: str
     return f"{digest.hexdigest()[:32]}.pt2"
 
 
-def trace(function: Callable, tensors: Sequence[Tensor], axes: Sequence[Axes]) -> torch.export.ExportedProgram:
-    """One graph, backward pass included, in which the sizes of `axes` are free."""
-    from torch.fx.experimental import _config
-    from torch.fx.experimental.proxy_tensor import make_fx
+def _unroll_short_products(left: Tensor, right: Tensor) -> Tensor:
+    """A batched product over a few channels is quicker fused into the loop that uses it than sent to BLAS."""
+    inner = left.shape[-1]
+    if not isinstance(inner, int) or inner > _SHORT_PRODUCT:
+        return NotImplemented
+    return (left.unsqueeze(-1) * right.unsqueeze(-3)).sum(-2)
 
-    # Sizes that happen to be equal in this protein must not be taken for one.
-    with _config.patch(use_duck_shape=False):  # type: ignore[attr-defined]
-        graph = make_fx(function, tracing_mode="symbolic")(list(tensors))
-        shapes = [dict.fromkeys(free, torch.export.Dim.AUTO) for free in axes]
-        return torch.export.export(graph, (list(tensors),), dynamic_shapes=(shapes,))
+
+def _trace(function: Callable, tensors: Sequence[Tensor], axes: Sequence[Axes]) -> torch.export.ExportedProgram:
+    """One graph, backward pass included, in which the sizes of `axes` are free."""
+    from torch._subclasses import FakeTensorMode
+    from torch.fx.experimental.proxy_tensor import make_fx
+    from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
+
+    mode = FakeTensorMode(shape_env=ShapeEnv())
+    stand_ins = []
+    for tensor, free in zip(tensors, axes, strict=True):
+        sizes = [DimDynamic.DYNAMIC if axis in free else DimDynamic.STATIC for axis in range(tensor.dim())]
+        stand_ins.append(mode.from_tensor(tensor.clone(), symbolic_context=StatelessSymbolicContext(sizes)))
+    graph = make_fx(function, {torch.ops.aten.bmm.default: _unroll_short_products}, tracing_mode="symbolic")(stand_ins)
+    shapes = [dict.fromkeys(free, torch.export.Dim.DYNAMIC) for free in axes]
+    return torch.export.export(graph, ([tensor.clone() for tensor in tensors],), dynamic_shapes=(shapes,))
 
 
 def _build(function: Callable, tensors: Sequence[Tensor], axes: Sequence[Axes], package: Path) -> None:
+    from torch._inductor.cpp_builder import get_cpp_compiler
+
+    get_cpp_compiler()  # fails at once, not after tracing, if there is none
     logger.warning(f"compiling for this machine, which takes a minute or two; the result is kept in {package.parent}")
     with tempfile.TemporaryDirectory(dir=package.parent) as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch's notes on its own internals
         built = torch._inductor.aoti_compile_and_package(
-            trace(function, tensors, axes),
+            _trace(function, tensors, axes),
             package_path=str(Path(scratch, package.name)),
             inductor_configs=dict(_INDUCTOR_OPTIONS),
         )

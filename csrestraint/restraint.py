@@ -13,7 +13,7 @@ from csrestraint.compilation import compile_step
 from csrestraint.defaults import DEFAULT_PREDICTOR
 from csrestraint.errors import InputError
 from csrestraint.geometry.neighbours import Neighbours
-from csrestraint.prediction.neighbour_cache import NeighbourCache, largest_drift
+from csrestraint.prediction.neighbour_cache import NeighbourCache
 from csrestraint.prediction.network import Network
 from csrestraint.prediction.predictor import Prediction, ShiftPredictor, in_callers_form
 from csrestraint.prediction.weights import load_network
@@ -23,14 +23,17 @@ from csrestraint.targets import prepare_targets, shift_weights
 
 
 class Breakdown(NamedTuple):
-    """χ² and its parts. `residues` are those of the topology; copies of a chain show their common z."""
+    """χ² and its parts. `residues` are those of the topology; copies of a chain show their common errors."""
 
     chi2: Tensor  # (...) the sum of `per_residue` and `offset_cost`
     per_residue: Tensor  # (..., residues) copies of a chain share their part equally
     offset_cost: Tensor  # (...)
     per_shift: Tensor  # (..., residues, nuclei) the parts of `per_residue`
-    z: Tensor  # (..., residues, nuclei) (predicted − observed − offset) / σ; NaN where no shift is scored
+    errors: Tensor  # (..., residues, nuclei) predicted − observed − offset, in ppm; NaN where no shift is scored
+    z: Tensor  # (..., residues, nuclei) those over the σ of the score
     offsets: Tensor  # (..., nuclei) in ppm, added to the measured shifts
+    shift: Tensor  # (..., residues, nuclei) as `ShiftPredictor` gives it
+    sigma: Tensor  # likewise
 
 
 class _Step(torch.nn.Module):
@@ -40,15 +43,16 @@ class _Step(torch.nn.Module):
         super().__init__()
         self.predictor, self.score = predictor, score
 
-    def forward(self, batch: Tensor, earlier_points: Tensor, *lists: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """χ² (conformers,), its gradient (conformers, atoms, 3), and the drift that says if the lists still held."""
+    def forward(self, batch: Tensor, earlier_points: Tensor, *lists: Tensor) -> tuple[Tensor, ...]:
+        """χ² (conformers,), its gradient (conformers, atoms, 3), the points, and their drift."""
         with torch.inference_mode(False), torch.enable_grad():
             batch = batch.detach().clone().requires_grad_()
             placement = self.predictor.place(batch)
             neighbours = list(map(Neighbours, lists[::2], lists[1::2]))
             chi2 = self.score(self.predictor.predict(placement, neighbours)).chi2
             (gradient,) = torch.autograd.grad(chi2.sum(), batch)
-        return chi2.detach(), gradient, largest_drift(placement.points, earlier_points)
+        points = placement.points.detach()
+        return chi2.detach(), gradient, points, self.predictor.drift(points, earlier_points)
 
 
 class ShiftRestraint(torch.nn.Module):
@@ -88,7 +92,7 @@ class ShiftRestraint(torch.nn.Module):
         deuterated: bool = False,
         robust: bool = True,
         sigma: Literal["fixed", "predicted"] = "fixed",
-        skin: float = 0.6,
+        skin: float = 0.5,
     ) -> None:
         super().__init__()
         if sigma not in ("fixed", "predicted"):
@@ -125,44 +129,50 @@ class ShiftRestraint(torch.nn.Module):
         """A copy loads its own compiled code."""
         return super().__getstate__() | {"_steps": {}}
 
-    def _compare(self, coords: Tensor) -> tuple[Prediction, Misfit]:
+    def compare(self, coords: Tensor) -> tuple[Prediction, Misfit]:
+        """The raw results behind `forward` and `breakdown`, with one leading axis and in this module's dtype."""
         placement = self.predictor.place(self.predictor.as_batch(coords))
-        prediction = self.predictor.predict(placement, self._neighbours.refreshed(self.predictor.features, placement))
+        prediction = self.predictor.predict(placement, self._neighbours.refreshed(self.predictor, placement.points))
         return prediction, self.score(prediction)
 
     def forward(self, coords: Tensor) -> Tensor:
         """χ² (...) of coords (..., atoms, 3) in Å, differentiable. It is NaN if an atom in use is not finite."""
-        return in_callers_form(self._compare(coords)[1].chi2, coords)
+        return in_callers_form(self.compare(coords)[1].chi2, coords)
 
     def breakdown(self, coords: Tensor) -> Breakdown:
         """χ² of coords (..., atoms, 3) in Å by residue and by shift, differentiable."""
-        prediction, misfit = self._compare(coords)
+        prediction, misfit = self.compare(coords)
         score, blank = self.score, torch.zeros_like(prediction.shift)
         per_shift = blank.index_copy(1, score.rows, (misfit.terms[..., score.targets] * score.shares).mT)
         unscored = torch.as_tensor(np.isnan(self.observed), device=blank.device)
-        z = blank.index_copy(1, score.rows, misfit.z[..., score.targets].mT).masked_fill(unscored, torch.nan)
+        errors, z = (
+            blank.index_copy(1, score.rows, values[..., score.targets].mT).masked_fill(unscored, torch.nan)
+            for values in (misfit.errors, misfit.z)
+        )
         offsets = misfit.offsets + blank.new_tensor(self._first_offsets)
-        parts = (misfit.chi2, per_shift.sum(-1), misfit.offset_cost, per_shift, z, offsets)
+        parts: tuple[Tensor, ...] = (misfit.chi2, per_shift.sum(-1), misfit.offset_cost, per_shift, errors, z, offsets)
+        parts += self.predictor.reported(prediction)
         return Breakdown(*(in_callers_form(part, coords) for part in parts))
 
     def energy_and_gradient(self, coords: Tensor) -> tuple[Tensor, Tensor]:
         """χ² (...) of coords (..., atoms, 3) in Å, and its gradient (..., atoms, 3) in 1/Å. No graph is kept."""
         batch = self.predictor.as_batch(coords).detach().contiguous()
-        cache, stale = self._neighbours, True
-        if cache.holds(len(batch)):
-            chi2, gradient, drift = self._run_step(batch)
-            stale = cache.is_stale(drift)
-        if stale:
-            cache.rebuild(self.predictor.features, self.predictor.place(batch))
-            chi2, gradient, _ = self._run_step(batch)
+        cache = self._neighbours
+        if not cache.holds(len(batch)):
+            cache.rebuild(self.predictor, self.predictor.place(batch).points)
+        chi2, gradient, points, drift = self._run_step(batch)
+        if cache.is_stale(drift):
+            cache.rebuild(self.predictor, points)
+            chi2, gradient, *_ = self._run_step(batch)
         return in_callers_form(chi2, coords), in_callers_form(gradient, coords)
 
     def _run_step(self, batch: Tensor) -> Sequence[Tensor]:
         cache, single = self._neighbours, len(batch) == 1
+        assert cache.points is not None
         inputs = [batch, cache.points, *(tensor for neighbours in cache.lists for tensor in neighbours)]
         if single not in self._steps:
             step = _Step(self.predictor, self.score)
-            axes = [(0, 1), (1, 2), *[(0, 1, 2)] * 2 * len(cache.lists)]
+            axes = [(0, 1), (1, 2), *((0, 1, tensor.dim() - 1) for tensor in inputs[2:])]
             settings = (self.predictor.network.config, self.score.robust, self.score.own_sigmas)
             self._steps[single] = compile_step(step, inputs, axes, repr(settings)) if self.compiled else step
         return self._steps[single](*inputs)

@@ -47,11 +47,10 @@ def prepare_targets(
     is_cysteine = amino_acids == AMINO_ACIDS.index("CYS")
     observed = match.observed - deuterium_shifts(amino_acids) * deuterated
     if offsets is None:
-        medians, covariance, spread = (
-            values.double().cpu().numpy() for values in (network.medians, network.mean_covariance, network.secondary_spread)
-        )
+        statistics = (network.medians + network.mean_secondary, network.mean_covariance, network.secondary_spread)
+        typical, covariance, spread = (values.double().cpu().numpy() for values in statistics)
         # Cysteines stay out, since their state is read from the referenced shifts.
-        secondary = (observed - medians[amino_acids])[~is_cysteine]
+        secondary = (observed - typical[amino_acids])[~is_cysteine]
         estimate, variances = estimate_offsets(secondary, covariance, spread)
         first = estimate @ REFERENCES
         _report_offsets(shifts.source, estimate, variances)

@@ -1,10 +1,13 @@
 """Neighbour lists, in time and memory that grow linearly with the number of points."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from csrestraint.geometry.vectors import dot
 
 # A vector register of float32.
 _SLOT_MULTIPLE = 8
@@ -20,7 +23,15 @@ class Neighbours(NamedTuple):
     """Each centre's partners, padded to the longest list."""
 
     index: Tensor  # (..., centres, slots) which partner
-    kind: Tensor  # (..., centres, slots) the pair's class; 0 in an empty slot
+    kind: Tensor  # (..., centres, slots) the pair's class, or (..., centres, channels, slots) its learned values; 0 if empty
+
+
+class Pairs(NamedTuple):
+    """Pairs of points, in rising order of `centre`."""
+
+    centre: Tensor  # (pairs,) counted through all conformers
+    partner: Tensor  # (pairs,) counted within the conformer
+    square: Tensor  # (pairs,) squared distance in Å²
 
 
 def gather_partners(values: Tensor, index: Tensor) -> Tensor:
@@ -30,36 +41,35 @@ def gather_partners(values: Tensor, index: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def find_pairs(centres: Tensor, partners: Tensor, cutoff: float) -> tuple[Tensor, Tensor]:
+def find_pairs(centres: Tensor, partners: Tensor, cutoff: float) -> Pairs:
     """Every pair of finite points within `cutoff` Å.
 
     Args:
         centres: (3, ..., centres) in Å.
         partners: (3, ..., partners) in Å.
-
-    Returns:
-        (pairs,) each pair's centre, counted through all conformers and in rising order, and its partner.
     """
     conformers = math.prod(centres.shape[1:-1])
     centres = centres.reshape(3, conformers, centres.shape[-1])
     partners = partners.reshape(3, conformers, partners.shape[-1])
     search = _compare_all if partners.shape[-1] <= _ALL_PAIRS_LIMIT else _compare_in_cells
-    rows, found = zip(*search(centres, partners, cutoff), strict=True)
-    return torch.cat(rows), torch.cat(found)
+    return Pairs(*map(torch.cat, zip(*search(centres, partners, cutoff), strict=True)))
 
 
-def _compare_all(centres: Tensor, partners: Tensor, cutoff: float) -> list[tuple[Tensor, Tensor]]:
-    count, pairs = centres.shape[-1], []
-    conformers = max(1, _CHUNK // max(count, 1) // 4)
-    for start in range(0, centres.shape[1], conformers):
-        # Double precision, since the matrix product behind cdist cancels large squares.
-        ends = (points[:, start : start + conformers].permute(1, 2, 0).double() for points in (centres, partners))
-        row, partner = (torch.cdist(*ends) < cutoff).flatten(0, 1).nonzero().unbind(1)
-        pairs.append((row + start * count, partner))
-    return pairs
+def _compare_all(centres: Tensor, partners: Tensor, cutoff: float) -> Iterator[Pairs]:
+    # |c − p|² as one matrix product, in double precision because it cancels large squares.
+    c, p = centres.double(), partners.double()
+    left = torch.stack([*(-2 * c), dot(c, c), torch.ones_like(c[0])], -1)
+    right = torch.stack([*p, torch.ones_like(p[0]), dot(p, p)], 1)
+    count = centres.shape[-1]
+    conformers = max(1, _CHUNK // max(count, 1) // 8)
+    for start in range(0, len(left), conformers):
+        squares = (left[start : start + conformers] @ right[start : start + conformers]).flatten()
+        near = (squares < cutoff**2).nonzero().squeeze(1)
+        row = near // partners.shape[-1]
+        yield Pairs(row + start * count, near - row * partners.shape[-1], squares.index_select(0, near).to(centres.dtype))
 
 
-def _compare_in_cells(centres: Tensor, partners: Tensor, cutoff: float) -> list[tuple[Tensor, Tensor]]:
+def _compare_in_cells(centres: Tensor, partners: Tensor, cutoff: float) -> Iterator[Pairs]:
     device, count = centres.device, partners.shape[-1]
     middle = partners.nanmedian(-1, keepdim=True).values
     conformer = torch.arange(centres.shape[1], device=device)[:, None]
@@ -71,10 +81,9 @@ def _compare_in_cells(centres: Tensor, partners: Tensor, cutoff: float) -> list[
 
     keys, order = cell_keys(partners, lost=-(_CELLS**3)).sort(stable=True)
     homes = cell_keys(centres, lost=-2 * _CELLS**3)
-    centres, partners = centres.flatten(1), partners.flatten(1)[:, order]
+    centres, partners, numbers = centres.flatten(1), partners.flatten(1)[:, order], order % count
     # Three cells in a row along z have consecutive keys, so 27 cells are 9 runs of the sorted partners.
     steps = torch.tensor([(x * _CELLS + y) * _CELLS for x in (-1, 0, 1) for y in (-1, 0, 1)], device=device)
-    pairs = []
     for start in range(0, max(len(homes), 1), _CHUNK):
         runs = (homes[start : start + _CHUNK, None] + steps).flatten()
         first = torch.searchsorted(keys, runs - 1)
@@ -82,24 +91,26 @@ def _compare_in_cells(centres: Tensor, partners: Tensor, cutoff: float) -> list[
         run = torch.repeat_interleave(sizes)
         place = torch.arange(len(run), device=device) + (first + sizes - sizes.cumsum(0)).index_select(0, run)
         row = (torch.arange(len(runs), device=device) // len(steps) + start).index_select(0, run)
-        squares = sum(
-            (a.index_select(0, row) - b.index_select(0, place)).square()
-            for a, b in zip(centres, partners, strict=True)
-        )
-        near = torch.as_tensor(squares < cutoff**2).nonzero().squeeze(1)
-        pairs.append((row[near], order[place[near]] % count))
-    return pairs
+        x, y, z = (a.index_select(0, row) - b.index_select(0, place) for a, b in zip(centres, partners, strict=True))
+        squares = x * x + y * y + z * z
+        near = (squares < cutoff**2).nonzero().squeeze(1)
+        yield Pairs(row.index_select(0, near), numbers.index_select(0, place.index_select(0, near)), squares.index_select(0, near))
 
 
-def pack_pairs(rows: Tensor, partners: Tensor, kinds: Tensor, shape: torch.Size) -> Neighbours:
-    """Lay pairs (pairs,) out in slots for centres of `shape`, leaving out those of kind 0."""
+def pack_pairs(pairs: Pairs, kinds: Tensor, shape: torch.Size, names: Tensor) -> Neighbours:
+    """Lay pairs out in slots, leaving out those of kind 0.
+
+    Args:
+        kinds: (pairs,).
+        shape: of the centres.
+        names: (partners,) the index to store for each partner.
+    """
     kept = kinds.nonzero().squeeze(1)
-    rows, partners, kinds = rows[kept], partners[kept], kinds[kept]
-    counts = torch.bincount(rows, minlength=max(shape.numel(), 1))
+    rows = pairs.centre.index_select(0, kept)
+    counts = torch.bincount(rows, minlength=shape.numel())
     slots = max(1, math.ceil(int(counts.max()) / _SLOT_MULTIPLE)) * _SLOT_MULTIPLE
-    place = rows * slots + torch.arange(len(rows), device=rows.device) - (counts.cumsum(0) - counts)[rows]
-    index, kind = (
-        values.new_zeros(shape.numel() * slots).scatter_(0, place, values).view(*shape, slots)
-        for values in (partners, kinds)
-    )
-    return Neighbours(index, kind)
+    place = rows * slots + torch.arange(len(rows), device=rows.device) - (counts.cumsum(0) - counts).index_select(0, rows)
+    # Empty slots point at different partners: adding their zero gradients to one would queue up.
+    index = names[torch.arange(slots, device=rows.device) % len(names)].repeat(*shape, 1)
+    kind = torch.zeros_like(index).put_(place, kinds.index_select(0, kept))
+    return Neighbours(index.put_(place, names.index_select(0, pairs.partner.index_select(0, kept))), kind)

@@ -28,7 +28,7 @@ def length(vector: Tensor) -> Tensor:
 
 def unit(vector: Tensor) -> Tensor:
     """(3, ...) -> (3, ...), of length one."""
-    return vector / length(vector)
+    return vector * (dot(vector, vector) + _SOFTENING).rsqrt()
 
 
 def fade(value: Tensor, start: float, end: float) -> Tensor:

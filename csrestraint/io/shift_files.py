@@ -1,29 +1,25 @@
 """Reading one list from a file of shifts, whatever its format."""
 
-import gzip
 import logging
-import re
-import unicodedata
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from os import PathLike
-from pathlib import Path
 
 from csrestraint.errors import InputError
 from csrestraint.io.shift_rows import Row, build_shift_list
 from csrestraint.io.shift_table import read_table
 from csrestraint.io.star import read_star
 from csrestraint.io.talos import read_talos
+from csrestraint.io.text import read_lines
 from csrestraint.io.xeasy import read_sequence, read_xeasy
 from csrestraint.shifts.shift_list import ShiftList, counted, listed
 from csrestraint.structure.residues import NUCLEI
 
 logger = logging.getLogger(__name__)
 
-MOST_BYTES, MOST_LINES, MOST_ROWS = 64 * 2**20, 1_000_000, 500_000
+MOST_BYTES, MOST_ROWS = 64 * 2**20, 500_000
 MOST_SEQUENCE_BYTES = 2**20
 
 # Each yields nothing for a file of another format.
@@ -48,12 +44,14 @@ def read_shifts(
     """
     residues = []
     if sequence is not None:
+        lines = read_lines(sequence, MOST_SEQUENCE_BYTES)
         with _blaming(sequence):
-            residues = list(read_sequence(_read_lines(sequence, MOST_SEQUENCE_BYTES)))
+            residues = list(read_sequence(lines))
+    lines = read_lines(path, MOST_BYTES)
     with _blaming(path):
         lists: dict[str, list[Row]] = defaultdict(list)
         own_residues: list[Row] = []
-        for row in _read_rows(_read_lines(path, MOST_BYTES)):
+        for row in _read_rows(lines):
             (lists[row.list_name] if row.atom or row.value else own_residues).append(row)
         rows = _choose_list(lists, shift_list, str(path))
         return build_shift_list(rows, residues or own_residues, str(path))
@@ -65,26 +63,6 @@ def _blaming(path: str | PathLike[str]) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-
-
-def _read_lines(path: str | PathLike[str], most_bytes: int) -> list[str]:
-    try:
-        with Path(path).open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-            data = stream.read(most_bytes + 1)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise InputError("the gzip data is damaged or cut short; fetch the file again") from None
-    except OSError as error:
-        raise InputError(f"{error.strerror}; give the path of a readable file") from None
-    if len(data) > most_bytes or max(data.count(b"\n"), data.count(b"\r")) > MOST_LINES:
-        raise InputError(
-            f"over the limit of {most_bytes >> 20} MiB or {MOST_LINES:,} lines; keep one list in it"
-        )
-    if b"\0" in data:
-        raise InputError("not UTF-8 text, but a workbook, UTF-16 or binary; save it as UTF-8 text or CSV")
-    if not data.strip():
-        raise InputError("the file is empty; check how it was written")
-    return re.split(r"\r\n?|\n", unicodedata.normalize("NFKC", data.decode("utf-8-sig", errors="replace")))
 
 
 def _read_rows(lines: list[str]) -> list[Row]:

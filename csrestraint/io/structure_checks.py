@@ -86,7 +86,7 @@ def report_oddities(path: str | PathLike, structure: Structure, others: Sequence
     if ligand_atoms:
         xyz = structure.coords[0].T
         ligands = xyz[:, [atom for atom, _ in ligand_atoms]]
-        centre, partner = find_pairs(xyz[:, topology.atom_index[present]], ligands, _LIGAND_CONTACT)
+        centre, partner, _ = find_pairs(xyz[:, topology.atom_index[present]], ligands, _LIGAND_CONTACT)
         near = np.zeros(len(residues), bool)
         near[np.nonzero(present)[0][centre.numpy()]] = True
         names = ", ".join(sorted({ligand_atoms[place][1] for place in partner.tolist()}))

@@ -1,14 +1,11 @@
 """PDB and mmCIF files, through gemmi."""
 
-import gzip
 import logging
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from os import PathLike
-from pathlib import Path
 from typing import NamedTuple
 
 import gemmi
@@ -17,13 +14,14 @@ import torch
 
 from csrestraint.errors import InputError
 from csrestraint.io.structure_checks import check_coordinates, report_oddities
+from csrestraint.io.text import read_text
 from csrestraint.structure.assembly import Group, assemble_topology
 from csrestraint.structure.residues import RESIDUE_ALIASES
 from csrestraint.structure.structure import Structure
 
 logger = logging.getLogger(__name__)
 
-MOST_BYTES = 2**30
+MOST_BYTES = 2**29
 
 # gemmi would read the last letter of a four-letter residue name as part of the chain's.
 _LONG_NAMES = "|".join(re.escape(name) for name in (*RESIDUE_ALIASES, "TIP3", "TIP4") if len(name) == 4)
@@ -81,16 +79,8 @@ def read_model_runs(
 
 
 def _parse(path: str | PathLike) -> gemmi.Structure:
-    try:
-        with (gzip.open if str(path).lower().endswith(".gz") else open)(Path(path), "rb") as file:
-            data = file.read(MOST_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"{path}: cannot be read ({reason}); check the path and the file") from None
-    if len(data) > MOST_BYTES:
-        raise InputError(f"{path}: over {MOST_BYTES >> 20} MB of text; split it into several files")
-    text = "\n" + data.decode("utf-8-sig", "replace").encode("ascii", "replace").decode()
-    data = text.replace("\r\n", "\n").replace("\r", "\n").encode()
+    # One byte for each character keeps PDB's columns in place.
+    data = b"\n" + read_text(path, MOST_BYTES).encode("ascii", "replace")
     try:
         if b"_atom_site." in data:
             return gemmi.make_structure_from_block(gemmi.cif.read_string(data[1:])[0])
@@ -132,7 +122,7 @@ def _read_models(path: str | PathLike, chains: Iterable[str] | None) -> tuple[li
     labels["chain"], labels["number"], labels["icode"] = flat.chain_ids, flat.resnums, flat.icodes.view("S1")
     labels["residue"], labels["atom"] = flat.residue_names, flat.atom_names
     hetero, altlocs, coords = flat.het_flags == ord("H"), flat.altlocs, flat.pos.astype(np.float32)
-    wanted = None if chains is None else [chain.encode() for chain in chains]
+    wanted = None if chains is None else [chain.encode() for chain in ([chains] if isinstance(chains, str) else chains)]
     models, last_key, alternates = [], None, 0
     for model, (start, stop) in zip(parsed, pairwise(np.cumsum([0, *sizes])), strict=True):
         key = labels[start:stop].tobytes(), altlocs[start:stop].tobytes()

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from csrestraint.geometry.frames import in_frames, local_frames
 from csrestraint.geometry.neighbours import Neighbours, gather_partners
-from csrestraint.geometry.vectors import dot, fade, take
+from csrestraint.geometry.vectors import length, take
 from csrestraint.prediction.buffers import Buffers
 from csrestraint.prediction.network import Features
 from csrestraint.prediction.point_types import BACKBONE_POINTS, HEAVY_POINTS, Point
@@ -38,7 +38,7 @@ class EnvironmentConfig:
 
     Attributes:
         sites: where the surrounding atoms are summed.
-        cutoff, shells: how far each site looks, and through how many Gaussians in distance.
+        cutoff, shells: how far each site looks, and through how many shells in distance.
         quadrupoles: how many of those shells, from the innermost, also have second-order angular terms.
         near_backbone: whether sites see the tripeptide's backbone, which the torsions already describe.
         channels: learned numbers for each kind of pair.
@@ -68,7 +68,7 @@ class EnvironmentConfig:
 
     @property
     def angle_inputs(self) -> int:
-        return 10 * self.harmonics + 12
+        return 10 * self.harmonics + 12 + 5 * ("bend" in self.x)
 
     @property
     def basis_size(self) -> int:
@@ -76,44 +76,48 @@ class EnvironmentConfig:
 
 
 MESSAGE_SHELLS = 3
+# How far a shell reaches from its middle, in spacings.
+_SHELL_REACH = 1.5
 
 
 class EnvironmentInputs(NamedTuple):
     angles: Tensor  # (conformers, residues, angle inputs)
     rings: Tensor  # (conformers, residues, nuclei) in 1/Å
     basis: Tensor  # (conformers, residues × sites, basis, slots)
-    kinds: Tensor  # (conformers, residues × sites, slots)
+    values: Tensor  # (conformers, residues × sites, members × channels, slots)
     message_basis: Tensor | None  # (conformers, residues, basis, slots)
     senders: Tensor | None  # (conformers, residues, slots) which residue
 
 
 class Surroundings(Buffers):
-    """Expands each partner's place in its site's frame: Gaussians in distance times low harmonics of direction."""
+    """Expands each partner's place in its site's frame: shells in distance times low harmonics of direction.
 
-    def __init__(self, sites: Sites, roles: Sequence[str], table: np.ndarray, shells: np.ndarray, cutoff: float, quadrupoles: int = 0) -> None:
+    The shells are overlapping smooth bumps. The first is centred on `nearest` Å and the last ends at the cutoff.
+    """
+
+    def __init__(
+        self, sites: Sites, roles: Sequence[str], table: np.ndarray, nearest: float, cutoff: float, shells: int, quadrupoles: int = 0
+    ) -> None:
         super().__init__()
         self.search = Search(sites, roles, table, cutoff)
-        self.shells, self.quadrupoles = shells.tolist(), quadrupoles
+        self.nearest, self.shells, self.quadrupoles = nearest, shells, quadrupoles
         frames = [[sites.site_points[name] for name in (role, *_FRAMES[role])] for role in roles]
         self.keep(frames=np.transpose(frames, (1, 2, 0)).reshape(3, -1))
 
-    def forward(self, points: Tensor, near: Neighbours) -> Tensor:
-        """(conformers, centres, basis, slots); 0 in empty slots."""
+    def forward(self, points: Tensor, index: Tensor) -> Tensor:
+        """(conformers, centres, basis, slots) for the partners `index`. Empty slots are not masked."""
         centres, roots, planes = take(points, self.frames).unbind(2)
-        offsets = gather_partners(points, near.index) - centres[..., None]
-        # The core keeps the direction of an overlapping atom from turning sharply.
-        squares = dot(offsets, offsets) + 0.01
-        inverse = squares.rsqrt()
-        x, y, z = in_frames(local_frames(centres - roots, planes - roots), offsets) * inverse
-        cutoff, spacing = self.search.cutoff, self.shells[1] - self.shells[0]
-        distance = (squares * inverse).clamp(max=cutoff)
-        envelope = fade(distance, cutoff - 1.5 * spacing, cutoff) * (near.kind > 0)
-        radial = torch.stack([torch.exp(-((distance - shell) / spacing).square()) for shell in self.shells], 2)
-        radial = radial[:, :, :, None]
-        basis = (radial * (torch.stack([torch.ones_like(x), x, y, z], 2) * envelope[:, :, None])[:, :, None]).flatten(2, 3)
+        offsets = in_frames(local_frames(centres - roots, planes - roots), gather_partners(points, index) - centres[..., None])
+        distance = length(offsets)
+        x, y, z = offsets * distance.reciprocal()
+        spacing = (self.search.cutoff - self.nearest) / (self.shells - 1 + _SHELL_REACH)
+        scaled = (distance - self.nearest) * (1 / (spacing * _SHELL_REACH))
+        shells = torch.arange(self.shells, dtype=points.dtype, device=points.device)[:, None, None] / _SHELL_REACH
+        radial = (1 - (scaled[:, :, None, None] - shells).square()).relu().square()
+        basis = (radial * torch.stack([torch.ones_like(x), x, y, z], 2)[:, :, None]).flatten(2, 3)
         if not self.quadrupoles:
             return basis
-        second = torch.stack([1.5 * x * x - 0.5, 2 * x * y, 2 * x * z, 2 * y * z, y * y - z * z], 2) * envelope[:, :, None]
+        second = torch.stack([1.5 * x * x - 0.5, 2 * x * y, 2 * x * z, 2 * y * z, y * y - z * z], 2)
         return torch.cat([basis, (radial[:, :, : self.quadrupoles] * second[:, :, None]).flatten(2, 3)], 2)
 
 
@@ -136,14 +140,12 @@ class EnvironmentFeatures(Features):
         self.config = config
         sites = self.sites
         self.rings = RingCurrents(sites, config.ring_cutoff, dipoles=config.dipoles)
-        shells = np.linspace(1.8, config.cutoff - 0.5, config.shells)
-        self.atoms = Surroundings(sites, config.sites, _atom_pairs(config), shells, config.cutoff, config.quadrupoles)
+        self.atoms = Surroundings(sites, config.sites, _atom_pairs(config), 1.9, config.cutoff, config.shells, config.quadrupoles)
         if config.message_channels:
             table = pair_table(1, _ALPHAS)
             for separation in (-1, 0, 1):
                 exclude(table, 0, separation)
-            shells = np.linspace(4.5, config.message_cutoff - 2, MESSAGE_SHELLS)
-            self.residues = Surroundings(sites, ["CA"], table, shells, config.message_cutoff)
+            self.residues = Surroundings(sites, ["CA"], table, 4.8, config.message_cutoff, MESSAGE_SHELLS)
             self.keep(point_residues=sites.point_residues)
         odd = np.ones((5, len(topology.residues)))
         odd[4] -= sites.twofold.numpy()
@@ -161,13 +163,22 @@ class EnvironmentFeatures(Features):
         flags = self.sites.defined[3:].expand(sines.shape[0], -1, -1)
         return torch.cat([*waves, phi[0] * psi, phi[1] * psi, *(wave[:, 1:] for wave in before), flags], 1).mT
 
+    def _bend(self, placement, angles):
+        if "bend" not in self.config.x:
+            return angles
+        n, c, ca, cb, h, ha, o = placement.sites.unbind(2)
+        u = lambda v: v / length(v)
+        b = self.sites.bonded
+        f = [((u(n - ca) * u(c - ca)).sum(0) + 0.358), ((u(c.roll(1, -1) - n) * u(ca - n)).sum(0) + 0.525) * b[0], ((u(n.roll(-1, -1) - c) * u(ca - c)).sum(0) + 0.447) * b[1], ((u(o - c) * u(ca - c)).sum(0) + 0.507), placement.sines[:, 2] / 3]
+        return torch.cat([angles, (torch.stack(f, -1) * 15).tanh()], -1)
+
     def forward(self, placement: Placement, lists: Sequence[Neighbours]) -> EnvironmentInputs:
         rings, atoms, *residues = lists
         return EnvironmentInputs(
-            self._angles(placement.sines, placement.cosines),
+            self._bend(placement, self._angles(placement.sines, placement.cosines)),
             self.sites.as_nuclei(self.rings(placement, rings)),
-            self.atoms(placement.points, atoms),
+            self.atoms(placement.points, atoms.index),
             atoms.kind,
-            self.residues(placement.points, residues[0]) if residues else None,
+            self.residues(placement.points, residues[0].index) * (residues[0].kind > 0)[:, :, None] if residues else None,
             self.point_residues[residues[0].index] if residues else None,
         )

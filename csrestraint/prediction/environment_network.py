@@ -1,9 +1,12 @@
 """The network family behind `accurate` and `fast`. Hidden states are (members, conformers, residues, width)."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import Module, ModuleList, Parameter, functional
 
+from csrestraint.geometry.neighbours import Neighbours
 from csrestraint.prediction.environment import (
     MESSAGE_SHELLS,
     EnvironmentConfig,
@@ -47,11 +50,12 @@ def _normalise(state: Tensor) -> Tensor:
 
 
 def _sum_partners(basis: Tensor, values: Tensor, members: int, residues: int) -> Tensor:
-    """Basis (conformers, centres, basis, slots) times values (conformers, centres, slots, members × channels).
+    """Basis (conformers, centres, basis, slots) times values (conformers, centres, members × channels, slots).
 
     Returns (members, conformers, residues, everything else).
     """
-    sums = (basis @ values).unflatten(-1, (members, -1)).movedim(-2, 0)
+    # In this order the small products take the BLAS library's quick path.
+    sums = (values @ basis.mT).unflatten(-2, (members, -1)).movedim(-3, 0)
     return sums.reshape(members, basis.shape[0], residues, -1)
 
 
@@ -96,7 +100,7 @@ class MessageBlock(Module):
         members, conformers, residues, _ = state.shape
         messages = self.send(_normalise(state)).permute(1, 2, 0, 3).reshape(conformers * residues, -1)
         rows = senders + residues * torch.arange(conformers, device=state.device)[:, None, None]
-        values = messages.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        values = messages.index_select(0, rows.flatten()).unflatten(0, rows.shape).mT
         return state + self.receive(drop(0.5 * _sum_partners(basis, values, members, residues), self.dropout, self.training))
 
 
@@ -127,11 +131,15 @@ class EnvironmentNetwork(Network):
     def features(self, topology: Topology) -> EnvironmentFeatures:
         return EnvironmentFeatures(topology, self.config)
 
+    def label_pairs(self, lists: Sequence[Neighbours]) -> list[Neighbours]:
+        rings, (index, kind), *residues = lists
+        table = (self.by_atom_type + self.by_separation + self.by_pair).movedim(0, -2).flatten(0, 2).flatten(1)
+        table = functional.pad(table[1:], (0, 0, 1, 0))  # an empty slot adds nothing
+        return [rings, Neighbours(index, table.index_select(0, kind.flatten()).unflatten(0, kind.shape).mT), *residues]
+
     def read(self, inputs: EnvironmentInputs, sites: Sites) -> tuple[Tensor, Tensor]:
         members, types = self.config.members, sites.types
-        channels = (self.by_atom_type + self.by_separation + self.by_pair).movedim(0, -2).flatten(0, 2).flatten(1)
-        values = channels.index_select(0, inputs.kinds.flatten()).unflatten(0, inputs.kinds.shape)
-        density = _sum_partners(inputs.basis, values, members, types.shape[0])
+        density = _sum_partners(inputs.basis, inputs.values, members, types.shape[0])
         if "ddrop" in self.config.x:
             density = drop(density, self.config.dropout / 2, self.training)
         angles = self.angles(inputs.angles.expand(members, -1, -1, -1))

@@ -4,9 +4,7 @@ import torch
 from torch import Tensor
 
 from csrestraint.geometry.neighbours import Neighbours
-from csrestraint.geometry.vectors import dot
-from csrestraint.prediction.network import Features
-from csrestraint.prediction.sites import Placement
+from csrestraint.prediction.predictor import ShiftPredictor
 
 
 class NeighbourCache:
@@ -25,24 +23,18 @@ class NeighbourCache:
         return self.points is not None and self.points.shape[1] == conformers
 
     def is_stale(self, drift: Tensor) -> bool:
-        """Whether a pair could have crossed the skin, given `largest_drift`."""
-        return not drift.item() <= (self.skin / 2) ** 2
+        """Whether a pair could have crossed the skin, given the predictor's `drift`."""
+        return not drift.item() <= self.skin / 2
 
-    def rebuild(self, features: Features, placement: Placement) -> None:
+    def rebuild(self, predictor: ShiftPredictor, points: Tensor) -> None:
         # Tensors made in inference mode could not serve a later call that needs gradients.
         with torch.inference_mode(False):
-            self.lists = features.find_neighbours(placement, self.skin)
-            self.points = placement.points.detach().clone()
+            self.points = points.detach().clone(memory_format=torch.contiguous_format)
+            lists = predictor.find_neighbours(self.points, self.skin)
+            self.lists = [Neighbours(index, kind.contiguous()) for index, kind in lists]
 
-    def refreshed(self, features: Features, placement: Placement) -> list[Neighbours]:
-        """Lists that are right for this placement."""
-        points = placement.points
-        if self.points is None or not self.holds(points.shape[1]) or self.is_stale(largest_drift(points, self.points)):
-            self.rebuild(features, placement)
+    def refreshed(self, predictor: ShiftPredictor, points: Tensor) -> list[Neighbours]:
+        """Lists that are right for these points."""
+        if self.points is None or not self.holds(points.shape[1]) or self.is_stale(predictor.drift(points, self.points)):
+            self.rebuild(predictor, points)
         return self.lists
-
-
-def largest_drift(points: Tensor, earlier: Tensor) -> Tensor:
-    """The largest squared move, in Å², among points (3, conformers, points)."""
-    moves = points.detach() - earlier
-    return dot(moves, moves).amax()

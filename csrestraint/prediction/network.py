@@ -31,9 +31,9 @@ class Features(Buffers):
         """The searches whose lists `forward` takes, in that order."""
         return [module for module in self.modules() if isinstance(module, Search)]
 
-    def find_neighbours(self, placement: Placement, skin: float = 0.0) -> list[Neighbours]:
-        """Lists that hold until a point has moved half of `skin`, in Å."""
-        return [search(placement.points, skin) for search in self.searches()]
+    def find_neighbours(self, points: Tensor, skin: float = 0.0) -> list[Neighbours]:
+        """Lists that hold while points move within their share of `skin`, in Å."""
+        return [search(points, skin) for search in self.searches()]
 
     def forward(self, placement: Placement, lists: Sequence[Neighbours]) -> Any:
         raise NotImplementedError
@@ -48,7 +48,8 @@ class Network(torch.nn.Module):
         medians: (residue types, nuclei) in ppm; they serve as the random-coil shifts.
         fixed_sigmas: (residue types, nuclei) held-out error in ppm, whatever the conformation.
         sigma_scales: (2, nuclei) calibration of `forward`'s σ within a chain and at its ends.
-        mean_covariance: (nuclei, nuclei) how the mean secondary shifts of proteins vary together, in ppm².
+        mean_secondary: (nuclei,) the mean secondary shift of a typical protein, in ppm.
+        mean_covariance: (nuclei, nuclei) how it varies between proteins, in ppm².
         secondary_spread: (nuclei,) standard deviation of secondary shifts within a protein, in ppm.
         training_record: the recipe, the clusters that each member left out and the error on them.
     """
@@ -56,6 +57,7 @@ class Network(torch.nn.Module):
     medians: Tensor
     fixed_sigmas: Tensor
     sigma_scales: Tensor
+    mean_secondary: Tensor
     mean_covariance: Tensor
     secondary_spread: Tensor
     typical_errors: Tensor
@@ -68,6 +70,7 @@ class Network(torch.nn.Module):
         self.register_buffer("medians", torch.zeros(len(RESIDUE_TYPES), len(NUCLEI)))
         self.register_buffer("fixed_sigmas", torch.ones(len(RESIDUE_TYPES), len(NUCLEI)))
         self.register_buffer("sigma_scales", torch.ones(2, len(NUCLEI)))
+        self.register_buffer("mean_secondary", torch.zeros(len(NUCLEI)))
         self.register_buffer("mean_covariance", torch.eye(len(NUCLEI)))
         self.register_buffer("secondary_spread", torch.ones(len(NUCLEI)))
         self.register_buffer("typical_errors", torch.tensor(TYPICAL_ERRORS))
@@ -76,6 +79,10 @@ class Network(torch.nn.Module):
     def features(self, topology: Topology) -> Features:
         """The module that makes this network's inputs for a topology."""
         raise NotImplementedError
+
+    def label_pairs(self, lists: Sequence[Neighbours]) -> list[Neighbours]:
+        """Put learned values in place of the kinds of pairs, once for as long as the lists hold."""
+        return list(lists)
 
     def read(self, inputs: Any, sites: Sites) -> tuple[Tensor, Tensor]:
         """Raw secondary shifts and σ, (members, conformers, residues, nuclei) in ppm."""

@@ -5,16 +5,20 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from csrestraint.defaults import DEFAULT_PREDICTOR
+from csrestraint.devices import batch_size, choose_device
 from csrestraint.errors import InputError
 from csrestraint.geometry.neighbours import Neighbours
+from csrestraint.geometry.vectors import dot
 from csrestraint.prediction.buffers import Buffers
 from csrestraint.prediction.network import Network
 from csrestraint.prediction.sites import Placement
 from csrestraint.prediction.weights import load_network
+from csrestraint.structure.structure import Structure
 from csrestraint.structure.topology import Topology
 
 
@@ -39,7 +43,9 @@ class ShiftPredictor(Buffers):
         self.topology = topology
         self.network = predictor if isinstance(predictor, Network) else load_network(predictor)
         self.features = self.network.features(topology)
-        self.keep(predictable=topology.predictable.T)
+        mobilities = self.features.sites.point_mobilities
+        watched = np.isin(np.arange(len(mobilities)), np.concatenate([search.watched for search in self.features.searches()]))
+        self.keep(predictable=topology.predictable.T, drift_weights=watched / mobilities**2)
         self.to(self.network.medians)
 
     def train(self, mode: bool = True) -> Self:
@@ -49,13 +55,12 @@ class ShiftPredictor(Buffers):
     def forward(self, coords: Tensor) -> Prediction:
         """Predict from coords (..., atoms, 3) in Å. NaN marks a nucleus that does not exist or cannot be placed."""
         placement = self.place(self.as_batch(coords))
-        missing = self.predictable.T == 0
-        return Prediction(
-            *(
-                in_callers_form(values.masked_fill(missing, torch.nan), coords)
-                for values in self.predict(placement, self.features.find_neighbours(placement))
-            )
-        )
+        prediction = self.reported(self.predict(placement, self.find_neighbours(placement.points)))
+        return Prediction(*(in_callers_form(values, coords) for values in prediction))
+
+    def reported(self, prediction: Prediction) -> Prediction:
+        """The result of `predict` with NaN for the missing nuclei."""
+        return Prediction(*(values.masked_fill(self.predictable.T == 0, torch.nan) for values in prediction))
 
     def as_batch(self, coords: Tensor) -> Tensor:
         """The caller's coords as (conformers, atoms, 3), in this module's dtype and on its device."""
@@ -70,12 +75,32 @@ class ShiftPredictor(Buffers):
         """The shared geometry of conformers (conformers, atoms, 3)."""
         return self.features.sites(batch.permute(2, 0, 1))
 
+    def find_neighbours(self, points: Tensor, skin: float = 0.0) -> list[Neighbours]:
+        """Lists for `predict`, which hold until `drift` passes half of `skin`, in Å."""
+        return self.network.label_pairs(self.features.find_neighbours(points, skin))
+
+    def drift(self, points: Tensor, earlier: Tensor) -> Tensor:
+        """The largest move from the points `earlier`, in Å, scaled down for placed atoms, which have more skin."""
+        moves = points.detach() - earlier
+        return (dot(moves, moves) * self.drift_weights).amax().sqrt()
+
     def predict(self, placement: Placement, lists: Sequence[Neighbours]) -> Prediction:
         """The ensemble's mean, (conformers, residues, nuclei), with arbitrary finite values for missing nuclei."""
         shift, sigma = self.network(self.features(placement, lists), self.features.sites)
         # A point that is not finite is nobody's neighbour, so it could otherwise pass unnoticed.
         broken = ~placement.points.detach().sum((0, 2)).isfinite()
         return Prediction(shift.mean(0).masked_fill(broken[:, None, None], torch.nan), sigma.mean(0))
+
+
+@torch.no_grad()
+def predict_shifts(
+    structure: Structure, predictor: str | PathLike | Network = DEFAULT_PREDICTOR, *, device: str = "cpu"
+) -> Prediction:
+    """Shifts and σ of every model, (models, residues, nuclei) in ppm; NaN where there is no such nucleus."""
+    where = choose_device(device)
+    module = ShiftPredictor(structure.topology, predictor).to(where)
+    batches = structure.coords.split(batch_size(len(structure.topology.residues), where))
+    return Prediction(*map(torch.cat, zip(*map(module, batches), strict=True)))
 
 
 def in_callers_form(values: Tensor, coords: Tensor) -> Tensor:

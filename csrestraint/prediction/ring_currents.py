@@ -57,19 +57,18 @@ class RingCurrents(Buffers):
         table = pair_table(1, [Point.RING])
         exclude(table, 0, 0)
         self.search = Search(sites, ["CA"], table, cutoff)
-        # Empty slots point at the blank ring.
-        self.keep(intensities=np.append(0.0, np.take(RING_INTENSITIES, sites.ring_types[1:])))
+        self.keep(intensities=np.take(RING_INTENSITIES, sites.ring_types))
 
     def forward(self, placement: Placement, near: Neighbours) -> Tensor:
         """(conformers, 6, residues) in 1/Å; a nucleus factor turns it into ppm."""
         nuclei = placement.sites[:, :, :6, :, None]
         centres = gather_partners(placement.points, near.index)
         cutoff = self.search.cutoff
-        weight = fade(length(centres - nuclei[:, :, 2]), cutoff - _FADE_WIDTH, cutoff)
+        weight = fade(length(centres - nuclei[:, :, 2]), cutoff - _FADE_WIDTH, cutoff) * (near.kind > 0)
         areas = area_vectors(placement.rings)
         if self.dipoles:
             moments = gather_partners(areas * self.intensities, near.index)
-            factors = point_dipole(centres[:, :, None] - nuclei, moments[:, :, None]) * near.kind[:, None]
+            factors = point_dipole(centres[:, :, None] - nuclei, moments[:, :, None])
         else:
             atoms = gather_partners(placement.rings.transpose(1, 2).flatten(0, 1), near.index).unflatten(0, (3, 6))
             normals = gather_partners(unit(areas) * self.intensities, near.index)

@@ -37,6 +37,9 @@ class Search(Buffers):
         table: see `pair_table`.
         cutoff: in Å.
         present: (residues, roles) which centres have partners; by default, those that are a real place.
+
+    Attributes:
+        watched: the points whose moves can change the lists.
     """
 
     def __init__(
@@ -50,8 +53,13 @@ class Search(Buffers):
         places = np.where(sites.topology.linked, 1, len(SEPARATIONS)).cumsum()
         partners = np.flatnonzero(table.any((0, 2))[sites.point_types])
         partners = partners if len(partners) else np.zeros(1, int)
+        centres = np.stack([sites.site_points[role] for role in roles], 1).ravel()
+        self.watched = np.concatenate([centres[present.ravel()], partners])
+        self._reach = float(sites.point_mobilities[centres].max() + sites.point_mobilities[partners].max()) / 2
         self.keep(
-            centres=np.stack([sites.site_points[role] for role in roles], 1).ravel(),
+            centres=centres,
+            centre_skins=sites.point_mobilities[centres] / 2,
+            partner_skins=sites.point_mobilities[partners] / 2,
             centre_rows=(present * np.arange(1, len(roles) + 1)).ravel() * table[0].size,
             centre_places=places.repeat(len(roles)),
             partners=partners,
@@ -61,11 +69,17 @@ class Search(Buffers):
         )
 
     def forward(self, points: Tensor, skin: float = 0.0) -> Neighbours:
-        """The pairs within the cutoff and `skin`, in Å, among points (3, conformers, points)."""
-        centres = points.detach().index_select(2, self.centres)
-        rows, found = find_pairs(centres, points.detach().index_select(2, self.partners), self.cutoff + skin)
-        centre = rows % len(self.centres)
-        separation = self.partner_places.take(found) - self.centre_places.take(centre)
-        cell = self.centre_rows.take(centre) + self.partner_rows.take(found)
-        kinds = self.table.take(cell + separation.clamp(SEPARATIONS[0], SEPARATIONS[-1]))
-        return pack_pairs(rows, self.partners.take(found), kinds, centres.shape[1:])
+        """The pairs among points (3, conformers, points) that are within the cutoff.
+
+        With a `skin`, in Å, also those that can come within it as each point moves half of that times its mobility.
+        """
+        centres, partners = (points.detach().index_select(2, index) for index in (self.centres, self.partners))
+        pairs = find_pairs(centres, partners, self.cutoff + skin * self._reach)
+        centre, partner = pairs.centre % len(self.centres), pairs.partner
+        separation = self.partner_places.index_select(0, partner) - self.centre_places.index_select(0, centre)
+        cell = self.centre_rows.index_select(0, centre) + self.partner_rows.index_select(0, partner)
+        kinds = self.table.index_select(0, cell + separation.clamp(SEPARATIONS[0], SEPARATIONS[-1]))
+        if skin:
+            reach = self.cutoff + skin * (self.centre_skins.index_select(0, centre) + self.partner_skins.index_select(0, partner))
+            kinds = kinds * (pairs.square < reach.square())
+        return pack_pairs(pairs, kinds, centres.shape[1:], self.partners)

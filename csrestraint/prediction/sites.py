@@ -16,6 +16,8 @@ from csrestraint.structure.topology import Topology
 
 # CB is placed from the backbone. In glycine it stands for the second HA.
 SITES = (*NUCLEI, "O")
+# A placed atom moves about this many times as far as the atoms that place it.
+_PLACED_MOBILITY = 2.2
 
 
 class Placement(NamedTuple):
@@ -34,6 +36,7 @@ class Sites(Buffers):
     Attributes:
         point_types: (points,) each point's `Point`; NONE for a missing atom, HA and the placed CB.
         point_residues: (points,) its residue.
+        point_mobilities: (points,) its share of a neighbour list's skin, relative to an atom's.
         atom_points: (residues, 15) the point of each heavy atom; -1 if missing.
         site_points: the point of each residue (residues,) for each name in `SITES`.
         site_present: whether that point (residues,) is a real place, likewise.
@@ -107,6 +110,9 @@ class Sites(Buffers):
         self.point_types = np.full(len(self.point_residues), Point.NONE)
         self.point_types[1:rings] = Point.RING
         self.point_types[self.atom_points[index >= 0]] = types[index >= 0]
+
+        self.point_mobilities = np.ones(len(self.point_residues))
+        self.point_mobilities[[self.site_points[name] for name in ("CB", "H", "HA")]] = _PLACED_MOBILITY
 
         placed = topology.predictable[:, 0]
         self.site_present = dict.fromkeys(SITES, placed) | {

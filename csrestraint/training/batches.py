@@ -12,6 +12,7 @@ from torch import Tensor
 from csrestraint.errors import InputError
 from csrestraint.prediction.network import Network
 from csrestraint.prediction.sites import Sites
+from csrestraint.prediction.sparta import SpartaNetwork
 from csrestraint.progress import progress
 from csrestraint.structure.topology import join_topologies
 from csrestraint.training.corpus import Example
@@ -33,7 +34,7 @@ def without_side_chains(example: Example, keep_beta: bool) -> Example:
     """The same protein as a backbone-only model."""
     atom_index = example.topology.atom_index.copy()
     atom_index[:, 6 if keep_beta else 5 :] = -1
-    return example._replace(topology=replace(example.topology, atom_index=atom_index))
+    return example._replace(topology=replace(example.topology, atom_index=atom_index), is_copy=True)
 
 
 class Batch:
@@ -47,7 +48,7 @@ class Batch:
     """
 
     def __init__(self, examples: Sequence[Example], fold: int, network: Network) -> None:
-        self.examples, self.fold = examples, fold
+        self.examples, self.fold, self._network = examples, fold, network
         device = network.medians.device
         placed, edge = [], 0.0
         for example in examples:
@@ -58,8 +59,11 @@ class Batch:
             edge += float(high[0] - low[0]) + _GAP
         self._xyz = torch.cat(placed).T[:, None].contiguous().to(device)
         self._features = network.features(join_topologies([example.topology for example in examples])).to(device)
-        self._lists = self._features.find_neighbours(self._features.sites(self._xyz))
+        self._lists = self._features.find_neighbours(self._features.sites(self._xyz).points)
         self._cached: Any = None
+        if isinstance(network, SpartaNetwork):
+            # Its inputs have no learned part, and are smaller than the lists that they come from.
+            self._cached, self._lists = self.inputs(), []
         sizes = torch.tensor([len(example.observed) for example in examples])
         observed = torch.cat([example.observed for example in examples]).to(device)
         self.observed, self.measured = observed.nan_to_num(), observed.isfinite().float()
@@ -71,17 +75,12 @@ class Batch:
     def sites(self) -> Sites:
         return self._features.sites
 
-    def freeze(self) -> None:
-        """Keep the inputs in place of the neighbour lists, for a network whose inputs are the smaller."""
-        self._cached, self._lists = self.inputs(), []
-
-    @torch.no_grad()
     def inputs(self, noise: float = 0.0) -> Any:
         """The network's inputs, with Gaussian noise of this many Å on each coordinate."""
         if self._cached is not None:
             return self._cached
         xyz = self._xyz + noise * torch.randn_like(self._xyz) if noise else self._xyz
-        return self._features(self.sites(xyz), self._lists)
+        return self._features(self.sites(xyz), self._network.label_pairs(self._lists))
 
     def protein_sums(self, values: Tensor) -> Tensor:
         """(..., residues, nuclei) -> (..., proteins, nuclei)."""

@@ -30,6 +30,7 @@ class Example(NamedTuple):
     coords: Tensor  # (atoms, 3) of the first model, in Å
     observed: Tensor  # (residues, nuclei) in ppm; NaN where there is none
     weight: float
+    is_copy: bool = False  # made from another example, and so left out of every statistic
 
 
 @contextmanager

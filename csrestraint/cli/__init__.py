@@ -1,0 +1,33 @@
+"""The command line. Commands import what they need when they run, so `--help` answers at once."""
+
+import sys
+
+import typer
+
+from csrestraint.cli.messages import showing_messages
+from csrestraint.cli.predict import predict
+from csrestraint.cli.score import score
+from csrestraint.cli.shifts import shifts
+from csrestraint.cli.torsions import torsions
+from csrestraint.cli.train import train
+from csrestraint.errors import InputError
+
+app = typer.Typer(
+    help="Predict NMR chemical shifts from protein structures, and score structures against measured shifts.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (predict, score, torsions, shifts, train):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        with showing_messages():
+            app(arguments, prog_name="csrestraint")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,59 @@
+"""Arguments that several commands take, and how their text is read."""
+
+import re
+from typing import Annotated
+
+from typer import Argument, Option
+
+from csrestraint.errors import InputError
+
+Structures = Annotated[list[str], Argument(metavar="STRUCTURE...", help="PDB or mmCIF files, gzipped or not.")]
+Output = Annotated[str | None, Option("-o", "--output", metavar="OUT.csv", help="Write a table in place of the summary.")]
+Predictor = Annotated[str, Option(metavar="NAME", help="accurate, fast, sparta, or a file from `train`.")]
+Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, cuda:N, or auto for a GPU when there is one.")]
+Chains = Annotated[list[str] | None, Option("--chain", metavar="A,B", help="Leave all other chains out.")]
+Disulfides = Annotated[
+    str | None,
+    Option(metavar="PAIRS", help="Such as 5-55,A:14-B:38, or none. By default, from CB shifts and the structure."),
+]
+SequenceFile = Annotated[
+    str | None, Option("--sequence", metavar="FILE", help="The sequence, for shifts that name no residues.")
+]
+ListName = Annotated[
+    str | None, Option("--shift-list", metavar="NAME", help="Which list of the file, by name or number.")
+]
+Offsets = Annotated[
+    str | None,
+    Option(metavar="N=1,CA=-2.7", help="Add these ppm to the measured shifts, or none. By default they are fitted."),
+]
+Deuterated = Annotated[bool, Option("--deuterated", help="Correct CA and CB for a perdeuterated sample.")]
+
+_RESIDUE = r"(?:[^:]+:)?-?\d+[A-Za-z]?"
+
+
+def _parts(text: str) -> list[str]:
+    return [] if text.lower() == "none" else re.sub(r"\s*=\s*", "=", text).replace(",", " ").split()
+
+
+def parse_chains(chains: list[str] | None) -> list[str] | None:
+    return [name.strip() for text in chains for name in text.split(",")] if chains else None
+
+
+def parse_disulfides(text: str | None) -> list[tuple[str, str]] | None:
+    if text is None:
+        return None
+    pairs = []
+    for part in _parts(text):
+        if not (found := re.fullmatch(f"({_RESIDUE})-({_RESIDUE})", part)):
+            raise InputError(f"--disulfides: cannot read {part!r}; write pairs such as 5-55,A:14-B:38")
+        pairs.append((found[1], found[2]))
+    return pairs
+
+
+def parse_by_nucleus(text: str | None, option: str) -> dict[str, float] | None:
+    if text is None:
+        return None
+    try:
+        return {name: float(value) for name, value in (part.split("=") for part in _parts(text))}
+    except ValueError:
+        raise InputError(f"{option}: cannot read {text!r}; write it as N=1.5,CA=2") from None

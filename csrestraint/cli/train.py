@@ -1,0 +1,32 @@
+"""The `train` command."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from csrestraint.cli.messages import number, print_table
+from csrestraint.cli.options import Device
+from csrestraint.defaults import DEFAULT_PREDICTOR
+
+
+def train(
+    manifest: Annotated[str, Argument(metavar="MANIFEST.csv", help="Columns: structure, shifts, cluster.")],
+    output: Annotated[str, Option("-o", "--output", metavar="OUT.safetensors", help="Where the weights go.")],
+    predictor: Annotated[str, Option(metavar="NAME", help="The recipe: accurate, fast or sparta.")] = DEFAULT_PREDICTOR,
+    seed: Annotated[int, Option(min=0, max=2**32, help="Sets the folds and the start.")] = 0,
+    epochs: Annotated[int | None, Option(help="Passes over the corpus, if not the recipe's.")] = None,
+    device: Device = "auto",
+) -> None:
+    """Train a predictor on your own corpus. The same command takes up an interrupted run."""
+    import torch
+
+    import csrestraint
+
+    # Decayed weights and vanishing gradients would otherwise slow a CPU several times.
+    torch.set_flush_denormal(True)
+    network = csrestraint.train(manifest, output, predictor, seed=seed, epochs=epochs, device=device)
+    errors = network.training_record["held_out_errors"]
+    print_table(
+        ("held-out error, ppm", *csrestraint.NUCLEI),
+        ((name.upper(), *(number(value, 3) for value in values)) for name, values in errors.items()),
+    )

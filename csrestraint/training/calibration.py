@@ -1,0 +1,134 @@
+"""The statistics that a network carries: medians before training, and error bars from held-out folds after."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from csrestraint.errors import InputError
+from csrestraint.geometry.torsions import torsion_angles
+from csrestraint.prediction.network import Network
+from csrestraint.prediction.point_types import RESIDUE_TYPES, residue_types
+from csrestraint.prediction.sparta import SURFACE_BINS, SpartaNetwork
+from csrestraint.prediction.weights import load_network
+from csrestraint.shifts.referencing import REFERENCES, robust_means
+from csrestraint.structure.residues import NUCLEI, has_nucleus
+from csrestraint.training.batches import Batch
+from csrestraint.training.corpus import Example
+from csrestraint.training.losses import OUTLIER_DEVIATIONS
+
+_ONE_SIGMA = 0.683
+# A default counts as this many observations, which matters only in a small corpus.
+_PRIOR_COUNT = 10
+# Fewer shifts of a nucleus do not settle a protein's offset.
+_LEAST_SHIFTS = 10
+
+
+class _Outcome(NamedTuple):
+    """One protein's predictions, by the member that left it out if there is one."""
+
+    held_out: Tensor  # (residues,)
+    types: Tensor  # (residues,)
+    at_end: Tensor  # (residues,) whether a chain starts or stops there
+    backbone: Tensor  # (residues, 2) φ and ψ in radians
+    secondary: Tensor  # (residues, nuclei) re-referenced measured shifts less the medians, in ppm; NaN if none
+    errors: Tensor  # (residues, nuclei) less their median, in ppm; NaN likewise
+    sigmas: Tensor  # (residues, nuclei) in ppm
+
+
+def set_medians(network: Network, examples: Sequence[Example]) -> None:
+    """Each residue type's median shifts. Where the corpus has next to none, the shipped `sparta` supplies them."""
+    observed = torch.cat([example.observed for example in examples])
+    types = torch.as_tensor(np.concatenate([residue_types(example.topology) for example in examples]))
+    if lacking := [nucleus for nucleus, seen in zip(NUCLEI, observed.isfinite().any(0), strict=True) if not seen]:
+        raise InputError(f"the corpus has no {', '.join(lacking)} shifts; add entries, since all six nuclei are predicted")
+    for place, name in enumerate(RESIDUE_TYPES):
+        own = observed[types == place]
+        for column, nucleus in enumerate(NUCLEI):
+            if len(values := own[:, column][own[:, column].isfinite()]) >= _LEAST_SHIFTS:
+                network.medians[place, column] = values.median()
+            elif has_nucleus(name, nucleus):
+                network.medians[place, column] = load_network("sparta").medians[place, column]
+
+
+def _outcomes(network: Network, batch: Batch) -> Iterator[_Outcome]:
+    held_out = batch.fold < network.config.members
+    shifts, sigmas = (values[batch.fold if held_out else 0, 0].cpu() for values in network(batch.inputs(), batch.sites))
+    types, at_end = batch.sites.types.cpu(), batch.sites.bonded.prod(0).cpu() == 0
+    references = torch.tensor(REFERENCES / REFERENCES.sum(1, keepdims=True), dtype=torch.float32)
+    sizes = [len(example.observed) for example in batch.examples]
+    parts = zip(*(values.split(sizes) for values in (shifts, sigmas, types, at_end)), strict=True)
+    for example, (shift, sigma, kinds, ends) in zip(batch.examples, parts, strict=True):
+        if example.is_copy:
+            continue
+        errors = shift - example.observed
+        offsets = errors.nanmedian(0).values.where(errors.isfinite().sum(0) >= _LEAST_SHIFTS, torch.nan)
+        shared = (references > 0).float().T @ references @ offsets.nan_to_num()
+        secondary = (example.observed + shared - network.medians.cpu()[kinds]).where(offsets.isfinite(), torch.nan)
+        backbone = torsion_angles(example.topology, example.coords)[:, :2].deg2rad()
+        yield _Outcome(torch.full_like(ends, held_out), kinds, ends, backbone, secondary, errors - offsets, sigma)
+
+
+def _one_sigma(values: Tensor, default: Tensor) -> Tensor:
+    """(rows, nuclei) with NaN -> (nuclei,) the size that 68% of them stay within, shrunk toward `default`."""
+    if not len(values):
+        return default
+    counts = values.isfinite().sum(0)
+    found = values.abs().nanquantile(_ONE_SIGMA, dim=0).nan_to_num()
+    return (counts * found + _PRIOR_COUNT * default) / (counts + _PRIOR_COUNT)
+
+
+def _set_referencing(network: Network, outcomes: Sequence[_Outcome]) -> None:
+    typical = network.typical_errors.cpu()
+    centred = torch.cat([outcome.secondary - outcome.secondary.nanmean(0) for outcome in outcomes])
+    spread = _one_sigma(centred, 2 * typical)
+    means = np.array([robust_means(outcome.secondary.numpy(), spread.numpy()) for outcome in outcomes])
+    means = means[np.isfinite(means).all(1)]
+    middle = means.sum(0) / (len(means) + _PRIOR_COUNT)
+    scatter = (means - middle).T @ (means - middle) + np.diag(typical.numpy() ** 2)
+    network.secondary_spread.copy_(spread)
+    network.mean_secondary.copy_(torch.as_tensor(middle))
+    network.mean_covariance.copy_(torch.as_tensor(scatter / (len(means) + 1)))
+
+
+def _set_error_surface(network: SpartaNetwork, backbone: Tensor, errors: Tensor) -> None:
+    bins = ((backbone + math.pi) * (SURFACE_BINS / (2 * math.pi))).long().clamp(0, SURFACE_BINS - 1)
+    sums = torch.stack([errors.square().nan_to_num(), errors.isfinite().float()], 1)
+    surface = torch.zeros(SURFACE_BINS**2, *sums.shape[1:]).index_add(0, bins[:, 0] * SURFACE_BINS + bins[:, 1], sums)
+    # A trace of data at twice the usual error keeps the empty parts of the map defined.
+    surface += 0.05 * torch.stack([(2 * network.typical_errors.cpu()).square(), torch.ones(len(NUCLEI))])
+    network.surface.copy_(surface.permute(1, 2, 0).view_as(network.surface))
+
+
+@torch.no_grad()
+def calibrate(network: Network, batches: Sequence[Batch]) -> dict[str, list[float]]:
+    """Set every statistic from held-out errors, each less its protein's median.
+
+    Returns:
+        Single members' held-out errors in ppm for each nucleus: "mae", and "rmsd" without the outliers.
+    """
+
+    def gather() -> tuple[list[_Outcome], _Outcome]:
+        outcomes = [outcome for batch in batches for outcome in _outcomes(network, batch)]
+        joined = _Outcome(*map(torch.cat, zip(*outcomes, strict=True)))
+        return outcomes, _Outcome(*(field[joined.held_out] for field in joined))
+
+    outcomes, held = gather()
+    _set_referencing(network, outcomes)
+    typical = network.typical_errors.cpu()
+    overall = _one_sigma(held.errors, typical)
+    for place in range(len(RESIDUE_TYPES)):
+        network.fixed_sigmas[place] = _one_sigma(held.errors[held.types == place], overall)
+    trimmed = held.errors.where(held.errors.abs() < OUTLIER_DEVIATIONS * typical, torch.nan)
+    if isinstance(network, SpartaNetwork):
+        _set_error_surface(network, held.backbone[~held.at_end], trimmed[~held.at_end])
+        held = gather()[1]
+    for place, rows in enumerate((~held.at_end, held.at_end)):
+        # Within a chain, `sparta` reports the paper's surface as it is.
+        if place or not isinstance(network, SpartaNetwork):
+            network.sigma_scales[place] = _one_sigma((held.errors / held.sigmas)[rows], torch.ones(len(NUCLEI)))
+    figures = {"mae": held.errors.abs().nanmean(0), "rmsd": trimmed[~held.at_end].square().nanmean(0).sqrt()}
+    return {name: [round(value, 4) for value in values.tolist()] for name, values in figures.items()}

@@ -1,0 +1,120 @@
+"""The optimisation loop, with its checkpoints."""
+
+import logging
+import pickle
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from csrestraint.io.output import replacing
+from csrestraint.prediction.network import Network
+from csrestraint.progress import progress
+from csrestraint.training import losses
+from csrestraint.training.batches import Batch
+from csrestraint.training.muon import Muon
+from csrestraint.training.recipes import Recipe
+
+logger = logging.getLogger(__name__)
+
+_WARM_UP = 0.04  # share of the steps
+_SPREAD_WEIGHT = 0.1
+
+
+class Checkpoint(NamedTuple):
+    """Where unfinished work is kept, and a digest of the data and options that it belongs to."""
+
+    path: Path
+    key: str
+
+    def load(self) -> dict[str, Any] | None:
+        try:
+            saved = torch.load(self.path, map_location="cpu", weights_only=True)
+        except FileNotFoundError:
+            return None
+        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
+            saved = {}
+        if saved.get("key") != self.key:
+            logger.warning(f"{self.path}: is not from these data and options, so training starts afresh")
+            return None
+        return saved
+
+    def save(self, **state: Any) -> None:
+        with replacing(self.path) as file:
+            torch.save({"key": self.key, **state}, file)
+
+
+def _optimisers(network: Network, recipe: Recipe) -> list[torch.optim.Optimizer]:
+    """Muon for the inner matrices of the deep networks, and AdamW for all else."""
+    matrices, undecayed, others = [], [], []
+    for name, parameter in network.named_parameters():
+        if name.endswith(".weight") and name != "output.weight":
+            matrices.append(parameter)
+        else:
+            (undecayed if name.endswith(("bias", "factor")) else others).append(parameter)
+    groups = [{"params": others}, {"params": undecayed, "weight_decay": 0.0}]
+    adam = torch.optim.AdamW(groups, recipe.learning_rate, (0.9, 0.98), weight_decay=recipe.weight_decay)  # type: ignore[arg-type]
+    return [adam, Muon(matrices, recipe.learning_rate, recipe.weight_decay)] if matrices else [adam]
+
+
+def _losses(network: Network, batch: Batch, recipe: Recipe) -> Tensor:
+    """(members, nuclei) summed over the batch."""
+    shifts, sigmas = network(batch.inputs(recipe.noise * torch.rand(()).item()), batch.sites)
+    errors, offsets = losses.split_offsets((shifts[:, 0] - batch.observed) / network.typical_errors, batch)
+    if recipe.follows_paper:
+        misfit = losses.trimmed_square_loss(errors)
+    else:
+        spread = losses.spread_loss(errors, sigmas[:, 0] / network.typical_errors)
+        misfit = losses.heavy_tailed_loss(errors) + _SPREAD_WEIGHT * spread
+    return ((misfit + losses.anchor_loss(offsets)) * batch.weights).sum(1) / recipe.batch_residues
+
+
+@torch.no_grad()
+def _keep_best(network: Network, batches: Sequence[Batch], recipe: Recipe, best: dict[str, Tensor]) -> None:
+    """Early stopping: note the parameters of each fold and nucleus that has its lowest held-out loss so far."""
+    held_out = torch.zeros(network.config.members, len(network.typical_errors), device=network.medians.device)
+    for batch in batches:
+        if batch.fold < len(held_out):
+            held_out[batch.fold] += _losses(network, batch, recipe)[batch.fold]
+    improved = held_out <= best.get("loss", held_out).to(held_out)
+    for name, current in (("loss", held_out), *network.named_parameters()):
+        best[name] = best.get(name, current.clone()).to(current)
+        best[name][improved] = current[improved]
+
+
+def fit(network: Network, batches: Sequence[Batch], recipe: Recipe, seed: int, checkpoint: Checkpoint | None) -> None:
+    """Train all members at once, each on every fold but its own. A resumed run ends as an unbroken one would."""
+    members = torch.arange(network.config.members, device=network.medians.device)
+    taught = [batch for batch in batches if (members != batch.fold).any()]
+    optimisers, steps = _optimisers(network, recipe), recipe.epochs * len(taught)
+    done, best = 0, {}
+    if checkpoint and (saved := checkpoint.load()):
+        done, best = saved["epochs"], saved["best"]
+        network.load_state_dict(saved["network"])
+        for optimiser, state in zip(optimisers, saved["optimisers"], strict=True):
+            optimiser.load_state_dict(state)
+        logger.info(f"resuming after epoch {done} of {recipe.epochs}")
+    network.train()
+    for step in progress(range(done * len(taught), steps), "Training"):
+        epoch, place = divmod(step, len(taught))
+        if place == 0:
+            torch.manual_seed(seed * 100_003 + epoch)
+            order = torch.randperm(len(taught)).tolist()
+        batch = taught[order[place]]
+        network.zero_grad()
+        _losses(network, batch, recipe)[members != batch.fold].sum().backward()
+        rate = recipe.learning_rate * min((step + 1) / (_WARM_UP * steps), 1, (1 - step / steps) / (1 - _WARM_UP))
+        for optimiser in optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = rate
+            optimiser.step()
+        if place == len(taught) - 1:
+            if recipe.follows_paper:
+                _keep_best(network, batches, recipe, best)
+            if checkpoint:
+                states = [optimiser.state_dict() for optimiser in optimisers]
+                checkpoint.save(epochs=epoch + 1, best=best, network=network.state_dict(), optimisers=states)
+    network.load_state_dict(best, strict=False)
+    network.eval()
