@@ -76,7 +76,9 @@ class ChiSquare(Buffers):
         z = errors / sigmas
         for _ in range(_REWEIGHTINGS if self.robust else 1):
             pull = precisions / (1 + z.square() / DEGREES_OF_FREEDOM) if self.robust else precisions
-            force, stiffness = ((sums.sum(-1)[..., None, :] * self.references).sum(-1) for sums in (pull * errors, pull))
+            force, stiffness = (
+                (sums.sum(-1)[..., None, :] * self.references).sum(-1) for sums in (pull * errors, pull)
+            )
             # The move is `freedom * tension`, which also holds for a fixed offset.
             tension = force / (1 + self.freedom * stiffness)
             offsets = ((self.freedom * tension)[..., None] * self.references).sum(-2)

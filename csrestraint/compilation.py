@@ -43,7 +43,7 @@ def cache_folder() -> Path:
 
 def _state(module: torch.nn.Module) -> dict[str, tuple[Tensor, Axes]]:
     """The module's tensors by name, with the axes that depend on the protein."""
-    state = {}
+    state: dict[str, tuple[Tensor, Axes]] = {}
     for prefix, part in module.named_modules():
         for name, tensor in (*part.named_parameters(prefix, False), *part.named_buffers(prefix, False)):
             sized = isinstance(part, Buffers) and name.rpartition(".")[2] in part.kept
@@ -71,7 +71,8 @@ def _unroll_short_products(left: Tensor, right: Tensor) -> Tensor:
     inner = left.shape[-1]
     if not isinstance(inner, int) or inner > _SHORT_PRODUCT:
         return NotImplemented
-    return (left.unsqueeze(-1) * right.unsqueeze(-3)).sum(-2)
+    # Transposed, so that the slots stay on the innermost axis.
+    return (right.unsqueeze(-1) * left.mT.unsqueeze(-2)).sum(-3).mT
 
 
 def _trace(function: Callable, tensors: Sequence[Tensor], axes: Sequence[Axes]) -> torch.export.ExportedProgram:
@@ -125,7 +126,9 @@ def compile_step(
     ]
 
     def pure(values: list[Tensor]) -> Sequence[Tensor]:
-        return torch.func.functional_call(module, dict(zip(state, values[len(inputs) :], strict=True)), tuple(values[: len(inputs)]))
+        return torch.func.functional_call(
+            module, dict(zip(state, values[len(inputs) :], strict=True)), tuple(values[: len(inputs)])
+        )
 
     package = cache_folder() / _package_name(tensors, axes, settings)
     device = inputs[0].device
@@ -136,8 +139,12 @@ def compile_step(
                 if not package.exists():
                     _build(pure, tensors, axes, package)
         # The public loader imports the whole compiler, which takes seconds.
-        loader = torch._C._aoti.AOTIModelPackageLoader(str(package), "model", False, 1, device.index if device.type == "cuda" else -1)
+        loader = torch._C._aoti.AOTIModelPackageLoader(
+            str(package), "model", False, 1, device.index if device.type == "cuda" else -1
+        )
     except (RuntimeError, OSError) as error:
-        logger.warning(f"running uncompiled, with the same results but slower: {str(error).strip().partition(chr(10))[0]}")
+        logger.warning(
+            f"running uncompiled, with the same results but slower: {str(error).strip().partition(chr(10))[0]}"
+        )
         return module
     return lambda *values: loader.boxed_run([*values, *constants])

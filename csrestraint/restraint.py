@@ -92,7 +92,7 @@ class ShiftRestraint(torch.nn.Module):
         deuterated: bool = False,
         robust: bool = True,
         sigma: Literal["fixed", "predicted"] = "fixed",
-        skin: float = 0.5,
+        skin: float = 0.45,
     ) -> None:
         super().__init__()
         if sigma not in ("fixed", "predicted"):

@@ -120,7 +120,9 @@ def score_models(
                 elif first is not None:
                     topology = _with_cysteines_of(first, topology)
                     if topology != structure.topology:
-                        logger.warning(f"{path}: scored with the disulfides of the first structure, not its own; --disulfides sets them")
+                        logger.warning(
+                            f"{path}: scored with the first structure's disulfides, not its own; see --disulfides"
+                        )
                 scorer = scorer_for(topology)
             except InputError as error:
                 scores += [ModelScore(str(path), model, None, None, str(error)) for model in models]
@@ -148,11 +150,14 @@ def _ranked(
     """Charge each model for the shifts that it lacks, so that none gains by being incomplete, and rank them."""
     every = frozenset().union(*set(shift_ids))
     charges = {ids: sum(worst[missing] for missing in sorted(every - ids)) for ids in set(shift_ids)}
-    totals = np.array([np.inf if s.chi2 is None else s.chi2 + charges[ids] for s, ids in zip(scores, shift_ids, strict=True)])
+    totals = np.array(
+        [np.inf if s.chi2 is None else s.chi2 + charges[ids] for s, ids in zip(scores, shift_ids, strict=True)]
+    )
     ranks = np.searchsorted(np.sort(totals), totals) + 1
     for score, total, rank in zip(scores, totals.tolist(), ranks.tolist(), strict=True):
         if score.chi2 is None:
-            logger.warning(f"{score.structure}: model {score.model} is not scored: {score.status.removeprefix(score.structure + ': ')}")
+            reason = score.status.removeprefix(f"{score.structure}: ")
+            logger.warning(f"{score.structure}: model {score.model} is not scored: {reason}")
             yield score
         else:
             yield score._replace(rank=rank, chi2=total, missing=len(every) - score.shifts)

@@ -63,7 +63,9 @@ def prepare_targets(
         for state, rows in (("oxidised", oxidised > topology.oxidised), ("reduced", oxidised < topology.oxidised)):
             if rows.any():
                 changed = name_residues(topology.residues, np.flatnonzero(rows))
-                logger.warning(f"{shifts.source}: by CB, and against the structure, these cysteines are {state}: {changed}")
+                logger.warning(
+                    f"{shifts.source}: by CB, and against the structure, these cysteines are {state}: {changed}"
+                )
         topology = replace(topology, oxidised=oxidised)
     return Targets(topology, match, observed, first, variances)
 
@@ -75,13 +77,16 @@ def _report_offsets(source: str, offsets: np.ndarray, variances: np.ndarray) -> 
         if variance
     ]
     notable = (offsets**2 > _NOTABLE_OFFSET**2 * variances).any()
-    logger.log(
-        logging.WARNING if notable else logging.INFO,
-        f"{source}: {'looks mis-referenced; ' * int(notable)}offsets added to the shifts, in ppm: {', '.join(parts) or 'none'}",
-    )
+    added = f"offsets added to the shifts, in ppm: {', '.join(parts) or 'none'}"
+    if notable:
+        logger.warning(f"{source}: looks mis-referenced; {added}")
+    else:
+        logger.info(f"{source}: {added}")
 
 
-def shift_weights(targets: Targets, weights: Mapping[str, float] | None, residues: Iterable[int | str] | str | None) -> np.ndarray:
+def shift_weights(
+    targets: Targets, weights: Mapping[str, float] | None, residues: Iterable[int | str] | str | None
+) -> np.ndarray:
     """(targets, nuclei) each shift's weight; 0 where there is none or its residue is not selected."""
     nucleus_weights = by_nucleus(weights or {}, 1.0, "weights")
     if (nucleus_weights < 0).any():

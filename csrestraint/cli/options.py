@@ -8,7 +8,9 @@ from typer import Argument, Option
 from csrestraint.errors import InputError
 
 Structures = Annotated[list[str], Argument(metavar="STRUCTURE...", help="PDB or mmCIF files, gzipped or not.")]
-Output = Annotated[str | None, Option("-o", "--output", metavar="OUT.csv", help="Write a table in place of the summary.")]
+Output = Annotated[
+    str | None, Option("-o", "--output", metavar="OUT.csv", help="Write a table in place of the summary.")
+]
 Predictor = Annotated[str, Option(metavar="NAME", help="accurate, fast, sparta, or a file from `train`.")]
 Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, cuda:N, or auto for a GPU when there is one.")]
 Chains = Annotated[list[str] | None, Option("--chain", metavar="A,B", help="Leave all other chains out.")]

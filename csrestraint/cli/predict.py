@@ -50,7 +50,9 @@ def predict(
     if output:
         check_output(output, [*structures, shifts, sequence, predictor])
     if not shifts and (offsets or deuterated or sequence or shift_list):
-        raise InputError("--offsets, --deuterated, --sequence and --shift-list describe measured shifts; add --shifts FILE")
+        raise InputError(
+            "--offsets, --deuterated, --sequence and --shift-list describe measured shifts; add --shifts FILE"
+        )
     import torch
 
     from csrestraint import ShiftRestraint, Structure, predict_shifts, read_shifts
@@ -72,7 +74,9 @@ def predict(
     def work(structure: Structure) -> Iterator[_Result]:
         topology = structure.topology if pairs is None else structure.topology.with_disulfides(pairs)
         if measured is None:
-            for shift, sigma in zip(*predict_shifts(Structure(topology, structure.coords), network, device=device), strict=True):
+            for shift, sigma in zip(
+                *predict_shifts(Structure(topology, structure.coords), network, device=device), strict=True
+            ):
                 yield _Result(topology, shift, sigma)
             return
         restraint = restraint_for(topology)
@@ -93,7 +97,11 @@ def predict(
 def _rows(path: str, model: int, result: _Result) -> Iterator[tuple]:
     columns = [result.shift, result.sigma]
     if result.parts is not None and result.observed is not None:
-        columns += [result.observed, result.parts.offsets.where(result.observed.isfinite(), float("nan")), result.parts.z]
+        columns += [
+            result.observed,
+            result.parts.offsets.where(result.observed.isfinite(), float("nan")),
+            result.parts.z,
+        ]
     cells = residue_cells(path, model, result.topology)
     for residue, *rows in zip(cells, *(column.tolist() for column in columns), strict=True):
         for nucleus, *values in zip(NUCLEI, *rows, strict=True):
@@ -116,6 +124,11 @@ def _print_comparison(result: _Result) -> None:
         ("RMSD, ppm", parts.errors.square().nanmean(0).sqrt(), 2),
         ("chi2", parts.per_shift.sum(0), 1),
     )
-    print_table(("", *NUCLEI), ((name, *(number(v, digits) for v in values.tolist())) for name, values, digits in lines))
+    print_table(
+        ("", *NUCLEI), ((name, *(number(v, digits) for v in values.tolist())) for name, values, digits in lines)
+    )
     worst = parts.per_residue.argsort(descending=True)[:_WORST_SHOWN].tolist()
-    print(f"chi2 {parts.chi2:.1f}; most from", ", ".join(f"{result.topology.residues[row]} ({parts.per_residue[row]:.1f})" for row in worst))
+    print(
+        f"chi2 {parts.chi2:.1f}; most from",
+        ", ".join(f"{result.topology.residues[row]} ({parts.per_residue[row]:.1f})" for row in worst),
+    )

@@ -49,7 +49,10 @@ def score(
         sigma=sigma.lower(),
     )
     if output:
-        rows = ((as_text(s.structure), s.model, s.rank, number(s.chi2, 3), as_text(s.status), s.shifts, s.missing) for s in scores)
+        rows = (
+            (as_text(s.structure), s.model, s.rank, number(s.chi2, 3), as_text(s.status), s.shifts, s.missing)
+            for s in scores
+        )
         write_table(output, ("structure", "model", "rank", "chi2", "status", "shifts", "missing"), rows)
         return
     ranked = sorted((s for s in scores if s.rank), key=lambda s: s.rank or 0)

@@ -24,7 +24,15 @@ def shifts(
     found = read_shifts(file, sequence=sequence, shift_list=shift_list).shifts
     if output:
         rows = (
-            (as_text(s.chain), s.resnum, s.icode, as_text(s.resname), s.atom, round(s.shift, 6), as_text(s.author_resnum))
+            (
+                as_text(s.chain),
+                s.resnum,
+                s.icode,
+                as_text(s.resname),
+                s.atom,
+                round(s.shift, 6),
+                as_text(s.author_resnum),
+            )
             for s in found
         )
         write_table(output, ("chain", "resnum", "icode", "resname", "atom", "shift", "author_resnum"), rows)
@@ -32,4 +40,6 @@ def shifts(
     residues: dict[str, dict[str, float]] = {}
     for shift in found:
         residues.setdefault(f"{shift.resname} {residue_label(shift.residue)}", {})[shift.atom] = shift.shift
-    print_table(("residue", *NUCLEI), ((name, *(number(row.get(n), 2) for n in NUCLEI)) for name, row in residues.items()))
+    print_table(
+        ("residue", *NUCLEI), ((name, *(number(row.get(n), 2) for n in NUCLEI)) for name, row in residues.items())
+    )

@@ -22,8 +22,8 @@ _CHUNK = 4096
 class Neighbours(NamedTuple):
     """Each centre's partners, padded to the longest list."""
 
-    index: Tensor  # (..., centres, slots) which partner
-    kind: Tensor  # (..., centres, slots) the pair's class, or (..., centres, channels, slots) its learned values; 0 if empty
+    partner: Tensor  # (..., centres, slots)
+    kind: Tensor  # (..., centres, slots) the pair's class, 0 if empty; or (..., centres, channels, slots) its values
 
 
 class Pairs(NamedTuple):
@@ -66,7 +66,9 @@ def _compare_all(centres: Tensor, partners: Tensor, cutoff: float) -> Iterator[P
         squares = (left[start : start + conformers] @ right[start : start + conformers]).flatten()
         near = (squares < cutoff**2).nonzero().squeeze(1)
         row = near // partners.shape[-1]
-        yield Pairs(row + start * count, near - row * partners.shape[-1], squares.index_select(0, near).to(centres.dtype))
+        yield Pairs(
+            row + start * count, near - row * partners.shape[-1], squares.index_select(0, near).to(centres.dtype)
+        )
 
 
 def _compare_in_cells(centres: Tensor, partners: Tensor, cutoff: float) -> Iterator[Pairs]:
@@ -94,7 +96,11 @@ def _compare_in_cells(centres: Tensor, partners: Tensor, cutoff: float) -> Itera
         x, y, z = (a.index_select(0, row) - b.index_select(0, place) for a, b in zip(centres, partners, strict=True))
         squares = x * x + y * y + z * z
         near = (squares < cutoff**2).nonzero().squeeze(1)
-        yield Pairs(row.index_select(0, near), numbers.index_select(0, place.index_select(0, near)), squares.index_select(0, near))
+        yield Pairs(
+            row.index_select(0, near),
+            numbers.index_select(0, place.index_select(0, near)),
+            squares.index_select(0, near),
+        )
 
 
 def pack_pairs(pairs: Pairs, kinds: Tensor, shape: torch.Size, names: Tensor) -> Neighbours:
@@ -109,7 +115,9 @@ def pack_pairs(pairs: Pairs, kinds: Tensor, shape: torch.Size, names: Tensor) ->
     rows = pairs.centre.index_select(0, kept)
     counts = torch.bincount(rows, minlength=shape.numel())
     slots = max(1, math.ceil(int(counts.max()) / _SLOT_MULTIPLE)) * _SLOT_MULTIPLE
-    place = rows * slots + torch.arange(len(rows), device=rows.device) - (counts.cumsum(0) - counts).index_select(0, rows)
+    place = (
+        rows * slots + torch.arange(len(rows), device=rows.device) - (counts.cumsum(0) - counts).index_select(0, rows)
+    )
     # Empty slots point at different partners: adding their zero gradients to one would queue up.
     index = names[torch.arange(slots, device=rows.device) % len(names)].repeat(*shape, 1)
     kind = torch.zeros_like(index).put_(place, kinds.index_select(0, kept))

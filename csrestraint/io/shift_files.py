@@ -85,9 +85,7 @@ def _choose_list(lists: dict[str, list[Row]], wanted: str | int | None, source: 
     choices = listed((f"{number} ({name or 'unnamed'})" for number, name in enumerate(names, 1)), most=6)
     usable = [name for name in names if any(row.is_backbone_shift for row in lists[name])]
     if not usable:
-        atoms = listed(
-            (row.atom for rows in lists.values() for row in rows if row.atom and row.value), most=6
-        )
+        atoms = listed((row.atom for rows in lists.values() for row in rows if row.atom and row.value), most=6)
         raise InputError(f"no backbone shifts; it needs {', '.join(NUCLEI)}, and has {atoms or 'no values'}")
     if wanted is None:
         if len(names) > 1:
@@ -99,7 +97,5 @@ def _choose_list(lists: dict[str, list[Row]], wanted: str | int | None, source: 
     by_number = {str(number): name for number, name in enumerate(names, 1)}
     name = by_number.get(str(wanted), str(wanted))
     if name not in lists:
-        raise InputError(
-            f"no shift list {wanted!r} among its {counted(len(names), 'list')}; choose from {choices}"
-        )
+        raise InputError(f"no shift list {wanted!r} among its {counted(len(names), 'list')}; choose from {choices}")
     return lists[name]

@@ -112,9 +112,7 @@ def read_rows(lines: list[str], start: int, layout: Layout) -> Iterator[Row]:
             )
         cells += [""] * (len(header) - len(cells))
         cell = defaultdict(str, {role: cells[column] for role, column in columns.items()})
-        chain, icode, author = (
-            "" if cell[role] in (".", "?") else cell[role] for role in ("chain", "icode", "author")
-        )
+        chain, icode, author = ("" if cell[role] in (".", "?") else cell[role] for role in ("chain", "icode", "author"))
         model = cell["model"] and f"model {cell['model']}"
         name = " ".join((cell["structure"].removeprefix("'"), model)).strip()
         shifts = [(atom, cells[column]) for column, atom in atoms.items()] or [(cell["atom"], cell["value"])]

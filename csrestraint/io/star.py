@@ -113,18 +113,14 @@ def _read_loop(loop: Loop, tags: Dialect, list_name: str) -> Iterator[Row]:
     count = len(values) // len(loop.tags)
 
     def filled(names: str) -> list[list[str]]:
-        starts = [
-            loop.tags.index(tags.prefix + name) for name in names.split() if loop.has(tags.prefix, name)
-        ]
+        starts = [loop.tags.index(tags.prefix + name) for name in names.split() if loop.has(tags.prefix, name)]
         columns = (list(map(gemmi.cif.as_string, values[start :: len(loop.tags)])) for start in starts)
         return list(filter(any, columns)) or [[""] * count]
 
     # Depositors do not always give each entity its own place in the assembly.
     chains = max(filled(tags.chain)[:2], key=lambda column: len(set(column) - {""}))
     others = (filled(names)[0] for names in (tags.residue, tags.resname, tags.atom, tags.value, tags.author))
-    for number, (chain, residue, resname, atom, value, author) in enumerate(
-        zip(chains, *others, strict=True), 1
-    ):
+    for number, (chain, residue, resname, atom, value, author) in enumerate(zip(chains, *others, strict=True), 1):
         # NEF keeps spin systems that are not yet assigned in chains named with @ or #.
         label = "@" + residue.removeprefix("@") if chain.startswith(("@", "#")) else residue
         place = f"row {number} of the loop at line {loop.line}"
@@ -139,9 +135,7 @@ def _parse(loop: Loop) -> list[str]:
     try:
         return gemmi.cif.read_string(b"data_shifts loop_" + text, check_level=0)[0][0].loop.values
     except (ValueError, RuntimeError):
-        rows = enumerate(
-            (TOKEN.findall(line.partition(" #")[0]) for line in loop.text.split("\n")), loop.line
-        )
+        rows = enumerate((TOKEN.findall(line.partition(" #")[0]) for line in loop.text.split("\n")), loop.line)
         odd = (n for n, row in rows if len(row) % len(loop.tags) and not row[0].startswith(("_", "#")))
         raise InputError(
             f"line {next(odd, loop.line)}: the loop needs {len(loop.tags)} values in each row; "

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import pairwise
 from os import PathLike
 
 import gemmi
@@ -10,7 +11,7 @@ import numpy as np
 from csrestraint.errors import InputError
 from csrestraint.geometry.neighbours import find_pairs
 from csrestraint.structure.assembly import LONGEST_PEPTIDE_BOND, Group
-from csrestraint.structure.residues import HEAVY_ATOMS
+from csrestraint.structure.residues import BACKBONE, HEAVY_ATOMS
 from csrestraint.structure.structure import Structure
 from csrestraint.structure.topology import Topology, name_residues
 
@@ -18,8 +19,10 @@ logger = logging.getLogger(__name__)
 
 # Distances in Å.
 _LONGEST_REACH = 12.0  # from CA to an atom of its residue; arginine spans under 8
+_WIDEST_LOOP = 40.0  # across a missing loop that the numbering does not show
 _LIGAND_CONTACT = 4.5
 
+_OXT = BACKBONE.index("OXT")
 _WATERS = {"HOH", "DOD", "WAT", "H2O", "SOL", "TIP", "TP3", "SPC", "T3P", "T4P"}
 _HEAVY_ATOM_COUNTS = np.array([len(atoms) - 1 for atoms in HEAVY_ATOMS.values()])  # without OXT
 
@@ -47,14 +50,18 @@ def check_coordinates(topology: Topology, coords: np.ndarray, cell: gemmi.UnitCe
 
     after = whole[1:][np.diff(whole) == 1]
     gap = coords[:, index[after, 0]] - coords[:, index[after - 1, 2]]
-    far = np.linalg.norm(gap, axis=-1) > _LONGEST_REACH
-    torn = topology.linked[after]
-    if cell.is_crystal() and far.any():
+    width = np.linalg.norm(gap, axis=-1)
+    # Otherwise the gap is a missing loop, or the end of a chain that has no name of its own.
+    runs_on = (index[after - 1, _OXT] < 0) & np.array(
+        [(a.chain, a.number + 1) == (b.chain, b.number) for a, b in pairwise(topology.residues)], bool
+    )[after - 1]
+    torn = topology.linked[after] | (runs_on & (width > _WIDEST_LOOP))
+    if cell.is_crystal():
         fractions = gap @ np.array(cell.frac.mat).T
         nearest_image = (fractions - fractions.round()) @ np.array(cell.orth.mat).T
-        follows = np.diff([residue.number for residue in topology.residues])[after - 1] == 1
-        torn = torn | (follows & (np.linalg.norm(nearest_image, axis=-1) < LONGEST_PEPTIDE_BOND))
-    refuse(far & torn, after, f"it lies far from the residue it is bonded to; {split}")
+        torn |= runs_on & (np.linalg.norm(nearest_image, axis=-1) < LONGEST_PEPTIDE_BOND)
+    remedy = f"{split}, or mark a true break by a gap in the numbering"
+    refuse(torn & (width > _LONGEST_REACH), after, f"it lies far from the residue before it; {remedy}")
 
 
 def report_oddities(path: str | PathLike, structure: Structure, others: Sequence[Group]) -> None:
@@ -67,8 +74,8 @@ def report_oddities(path: str | PathLike, structure: Structure, others: Sequence
             logger.warning(f"{path}: {message}: {name_residues(residues, rows)}")
 
     same_chain = np.array([row > 0 and residues[row - 1].chain == r.chain for row, r in enumerate(residues)])
-    backbone = present[:, :3].all(1)
-    complete = np.delete(present, 4, axis=1).sum(1) == _HEAVY_ATOM_COUNTS[topology.amino_acids]
+    backbone = np.all(present[:, :3], axis=1)
+    complete = np.delete(present, _OXT, axis=1).sum(1) == _HEAVY_ATOM_COUNTS[topology.amino_acids]
     modified = np.array([residue.modified for residue in residues])
     report(same_chain & ~topology.linked, "the chain breaks before")
     report(~backbone, "no shifts are predicted where N, CA or C is missing")

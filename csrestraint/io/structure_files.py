@@ -84,7 +84,9 @@ def _parse(path: str | PathLike) -> gemmi.Structure:
     try:
         if b"_atom_site." in data:
             return gemmi.make_structure_from_block(gemmi.cif.read_string(data[1:])[0])
-        data = _LONG_NAME.sub(lambda found: found[1] + RESIDUE_ALIASES.get(found[2].decode(), "HOH").encode() + b" ", data)
+        data = _LONG_NAME.sub(
+            lambda found: found[1] + RESIDUE_ALIASES.get(found[2].decode(), "HOH").encode() + b" ", data
+        )
         return gemmi.read_pdb_string(data[1:], split_chain_on_ter=True)
     except (RuntimeError, ValueError, IndexError) as error:
         reason = " ".join(str(error).split())
@@ -93,7 +95,9 @@ def _parse(path: str | PathLike) -> gemmi.Structure:
 
 def _chain_names(model: gemmi.Model) -> Iterator[tuple[bytes, int]]:
     """Each residue's chain name and atom count. Chains told apart only by segment or TER get a name each."""
-    segments = {residue.segment for chain in model if not chain.name for residue in chain if residue.find_atom("CA", "*")}
+    segments = {
+        residue.segment for chain in model if not chain.name for residue in chain if residue.find_atom("CA", "*")
+    }
     taken: dict[str, set[str]] = {}
     for chain in model:
         for segment, run in groupby(chain, key=lambda residue: residue.segment):

@@ -29,9 +29,7 @@ def read_talos(lines: list[str]) -> Iterator[Row]:
     start, titles_line = header
     layout = find_layout(titles_line, list(filter(str.strip, body[start:]))[:OPENING_LINES], WHITE_SPACE)
     if layout is None:
-        raise InputError(
-            f"line {start}: no shifts under VARS; it needs RESID RESNAME ATOMNAME SHIFT and rows"
-        )
+        raise InputError(f"line {start}: no shifts under VARS; it needs RESID RESNAME ATOMNAME SHIFT and rows")
     yield from read_rows(body, start, layout)
     for position, letter in enumerate("".join(sequence), first):
         yield Row("DATA SEQUENCE", residue=str(position), resname=letter)

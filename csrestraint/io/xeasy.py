@@ -25,9 +25,7 @@ def read_xeasy(lines: list[str]) -> Iterator[Row]:
         return
     for place, line in _uncommented(lines):
         if found := ATOM.fullmatch(line):
-            yield Row(
-                place, found["chain"], found["number"], found["name"] or "", found["atom"], found["value"]
-            )
+            yield Row(place, found["chain"], found["number"], found["name"] or "", found["atom"], found["value"])
         else:
             yield Row(place, value=line)
 

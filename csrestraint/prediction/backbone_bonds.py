@@ -76,13 +76,13 @@ class BackboneBonds(Buffers):
         at_protons = best_hydrogen_bond(
             take(points, self.roots)[..., None],
             take(points, self.acceptors.centres)[..., None],
-            gather_partners(points, acceptors.index),
-            gather_partners(bases, acceptors.index),
+            gather_partners(points, acceptors.partner),
+            gather_partners(bases, acceptors.partner),
             acceptors.kind > 0,
         )
         oxygen, carbon = placement.sites[:, :, -1, :, None], placement.sites[:, :, 1, :, None]
-        donor = gather_partners(points, donors.index)
-        axis = unit(donor - gather_partners(bases, donors.index))
-        proton = swing_proton(donor, axis, self.cone_cosines[donors.index], oxygen)
+        donor = gather_partners(points, donors.partner)
+        axis = unit(donor - gather_partners(bases, donors.partner))
+        proton = swing_proton(donor, axis, self.cone_cosines[donors.partner], oxygen)
         at_oxygen = best_hydrogen_bond(donor, proton, oxygen, carbon, donors.kind > 0)
         return torch.cat([at_protons.unflatten(2, (-1, 2)), at_oxygen[..., None]], 3).movedim(0, -1)

@@ -61,6 +61,6 @@ class ElectricFields(Buffers):
         """(conformers, 6, residues) in e/Å²; 0 at heavy atoms."""
         points = placement.points
         protons = take(points, self.search.centres)
-        to_charges = gather_partners(points, near.index) - protons[..., None]
+        to_charges = gather_partners(points, near.partner) - protons[..., None]
         fields = field_along_bond(unit(protons - take(points, self.roots)), to_charges, self.charges[near.kind])
         return torch.nn.functional.pad(fields.unflatten(1, (-1, 3)), (3, 0)).mT

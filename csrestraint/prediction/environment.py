@@ -15,7 +15,7 @@ from csrestraint.prediction.buffers import Buffers
 from csrestraint.prediction.network import Features
 from csrestraint.prediction.point_types import BACKBONE_POINTS, HEAVY_POINTS, Point
 from csrestraint.prediction.ring_currents import RingCurrents
-from csrestraint.prediction.search import SEPARATIONS, Search, exclude, pair_table
+from csrestraint.prediction.search import Search, exclude, pair_table
 from csrestraint.prediction.sites import Placement, Sites
 from csrestraint.structure.topology import Topology
 
@@ -24,7 +24,7 @@ _FRAMES = {"H": ("N", "CA"), "HA": ("CA", "N"), "O": ("C", "CA"), "CB": ("CA", "
 
 _NITROGENS, _ALPHAS = (Point.N, Point.PROLINE_N), (Point.CA, Point.GLYCINE_CA)
 # Backbone atoms, by separation, that no torsion moves relative to the site.
-_RIGID = {
+_RIGID: dict[str, dict[int, tuple[Point, ...]]] = {
     "H": {-1: (*_ALPHAS, Point.C, Point.O), 0: (Point.H, *_NITROGENS, *_ALPHAS)},
     "HA": {0: (*_NITROGENS, *_ALPHAS, Point.C)},
     "CB": {0: (*_NITROGENS, *_ALPHAS, Point.C)},
@@ -45,30 +45,28 @@ class EnvironmentConfig:
         ring_cutoff: reach of the ring currents, from CA.
         harmonics: multiples of each torsion.
         width, hidden, blocks: the residual network along the chain.
-        message_cutoff, message_channels: the sum over nearby residues; no channels turns it off.
+        message_cutoff, message_channels: the sums over nearby residues between the blocks; no channels turns them off.
     """
 
-    members: int = 1
-    sites: Sequence[str] = ("H", "HA", "O", "CB")
-    cutoff: float = 5.5
-    shells: int = 6
-    quadrupoles: int = 0
-    near_backbone: bool = True
-    channels: int = 8
-    ring_cutoff: float = 10.0
-    dipoles: bool = True
-    harmonics: int = 3
-    width: int = 128
-    hidden: int = 128
-    blocks: int = 2
-    message_cutoff: float = 10.0
-    message_channels: int = 16
-    dropout: float = 0.2
-    x: Sequence[str] = ()
+    members: int
+    sites: Sequence[str]
+    cutoff: float
+    shells: int
+    quadrupoles: int
+    near_backbone: bool
+    channels: int
+    ring_cutoff: float
+    harmonics: int
+    width: int
+    hidden: int
+    blocks: int
+    message_cutoff: float
+    message_channels: int
+    dropout: float
 
     @property
     def angle_inputs(self) -> int:
-        return 10 * self.harmonics + 12 + 5 * ("bend" in self.x)
+        return 10 * self.harmonics + 12
 
     @property
     def basis_size(self) -> int:
@@ -96,7 +94,14 @@ class Surroundings(Buffers):
     """
 
     def __init__(
-        self, sites: Sites, roles: Sequence[str], table: np.ndarray, nearest: float, cutoff: float, shells: int, quadrupoles: int = 0
+        self,
+        sites: Sites,
+        roles: Sequence[str],
+        table: np.ndarray,
+        nearest: float,
+        cutoff: float,
+        shells: int,
+        quadrupoles: int = 0,
     ) -> None:
         super().__init__()
         self.search = Search(sites, roles, table, cutoff)
@@ -107,7 +112,9 @@ class Surroundings(Buffers):
     def forward(self, points: Tensor, index: Tensor) -> Tensor:
         """(conformers, centres, basis, slots) for the partners `index`. Empty slots are not masked."""
         centres, roots, planes = take(points, self.frames).unbind(2)
-        offsets = in_frames(local_frames(centres - roots, planes - roots), gather_partners(points, index) - centres[..., None])
+        offsets = in_frames(
+            local_frames(centres - roots, planes - roots), gather_partners(points, index) - centres[..., None]
+        )
         distance = length(offsets)
         x, y, z = offsets * distance.reciprocal()
         spacing = (self.search.cutoff - self.nearest) / (self.shells - 1 + _SHELL_REACH)
@@ -139,8 +146,10 @@ class EnvironmentFeatures(Features):
         super().__init__(topology)
         self.config = config
         sites = self.sites
-        self.rings = RingCurrents(sites, config.ring_cutoff, dipoles=config.dipoles)
-        self.atoms = Surroundings(sites, config.sites, _atom_pairs(config), 1.9, config.cutoff, config.shells, config.quadrupoles)
+        self.rings = RingCurrents(sites, config.ring_cutoff, dipoles=True)
+        self.atoms = Surroundings(
+            sites, config.sites, _atom_pairs(config), 1.9, config.cutoff, config.shells, config.quadrupoles
+        )
         if config.message_channels:
             table = pair_table(1, _ALPHAS)
             for separation in (-1, 0, 1):
@@ -163,22 +172,15 @@ class EnvironmentFeatures(Features):
         flags = self.sites.defined[3:].expand(sines.shape[0], -1, -1)
         return torch.cat([*waves, phi[0] * psi, phi[1] * psi, *(wave[:, 1:] for wave in before), flags], 1).mT
 
-    def _bend(self, placement, angles):
-        if "bend" not in self.config.x:
-            return angles
-        n, c, ca, cb, h, ha, o = placement.sites.unbind(2)
-        u = lambda v: v / length(v)
-        b = self.sites.bonded
-        f = [((u(n - ca) * u(c - ca)).sum(0) + 0.358), ((u(c.roll(1, -1) - n) * u(ca - n)).sum(0) + 0.525) * b[0], ((u(n.roll(-1, -1) - c) * u(ca - c)).sum(0) + 0.447) * b[1], ((u(o - c) * u(ca - c)).sum(0) + 0.507), placement.sines[:, 2] / 3]
-        return torch.cat([angles, (torch.stack(f, -1) * 15).tanh()], -1)
-
     def forward(self, placement: Placement, lists: Sequence[Neighbours]) -> EnvironmentInputs:
         rings, atoms, *residues = lists
         return EnvironmentInputs(
-            self._bend(placement, self._angles(placement.sines, placement.cosines)),
+            self._angles(placement.sines, placement.cosines),
             self.sites.as_nuclei(self.rings(placement, rings)),
-            self.atoms(placement.points, atoms.index),
+            self.atoms(placement.points, atoms.partner),
             atoms.kind,
-            self.residues(placement.points, residues[0].index) * (residues[0].kind > 0)[:, :, None] if residues else None,
-            self.point_residues[residues[0].index] if residues else None,
+            self.residues(placement.points, residues[0].partner) * (residues[0].kind > 0)[:, :, None]
+            if residues
+            else None,
+            self.point_residues[residues[0].partner] if residues else None,
         )

@@ -4,22 +4,19 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn import Module, ModuleList, Parameter, functional
+from torch.nn import Dropout, Module, ModuleList, Parameter, functional
 
 from csrestraint.geometry.neighbours import Neighbours
-from csrestraint.prediction.environment import (
-    MESSAGE_SHELLS,
-    EnvironmentConfig,
-    EnvironmentFeatures,
-    EnvironmentInputs,
-)
+from csrestraint.prediction.environment import MESSAGE_SHELLS, EnvironmentConfig, EnvironmentFeatures, EnvironmentInputs
 from csrestraint.prediction.network import Network, from_neighbour
 from csrestraint.prediction.point_types import RESIDUE_TYPES, Point
-from csrestraint.prediction.ring_currents import NUCLEUS_FACTORS
 from csrestraint.prediction.search import SEPARATIONS
 from csrestraint.prediction.sites import Sites
 from csrestraint.structure.residues import NUCLEI
 from csrestraint.structure.topology import Topology
+
+# In ppm·Å, where the fit starts for every nucleus.
+_RING_FACTOR = 5.0
 
 
 class Linear(Module):
@@ -64,27 +61,14 @@ class ChainBlock(Module):
 
     def __init__(self, config: EnvironmentConfig) -> None:
         super().__init__()
-        self.dropout = config.dropout
-        self.x = config.x
-        self.expand = Linear(config.members, 3 * config.width, config.hidden * (2 if "glu" in self.x else 1))
+        self.expand = Linear(config.members, 3 * config.width, config.hidden)
+        self.dropout = Dropout(config.dropout)
         self.contract = Linear(config.members, config.hidden, config.width, gain=0.5)
 
     def forward(self, state: Tensor, sites: Sites) -> Tensor:
         own = _normalise(state)
-        if "indrop" in self.x:
-            own = drop(own, self.dropout / 2, self.training)
         window = torch.cat([from_neighbour(own, sites, -1), own, from_neighbour(own, sites, 1)], -1)
-        hidden = self.expand(window)
-        if "glu" in self.x:
-            a, b = hidden.chunk(2, -1)
-            hidden = functional.silu(a) * b
-        else:
-            hidden = functional.silu(hidden)
-        return state + self.contract(drop(hidden, self.dropout, self.training))
-
-
-def drop(values: Tensor, rate: float, training: bool) -> Tensor:
-    return functional.dropout(values, rate, training)
+        return state + self.contract(self.dropout(functional.silu(self.expand(window))))
 
 
 class MessageBlock(Module):
@@ -92,7 +76,7 @@ class MessageBlock(Module):
 
     def __init__(self, config: EnvironmentConfig) -> None:
         super().__init__()
-        self.dropout = config.dropout
+        self.dropout = Dropout(config.dropout)
         self.send = Linear(config.members, config.width, config.message_channels)
         self.receive = Linear(config.members, 4 * MESSAGE_SHELLS * config.message_channels, config.width, gain=0.2)
 
@@ -101,7 +85,7 @@ class MessageBlock(Module):
         messages = self.send(_normalise(state)).permute(1, 2, 0, 3).reshape(conformers * residues, -1)
         rows = senders + residues * torch.arange(conformers, device=state.device)[:, None, None]
         values = messages.index_select(0, rows.flatten()).unflatten(0, rows.shape).mT
-        return state + self.receive(drop(0.5 * _sum_partners(basis, values, members, residues), self.dropout, self.training))
+        return state + self.receive(self.dropout(0.5 * _sum_partners(basis, values, members, residues)))
 
 
 class EnvironmentNetwork(Network):
@@ -120,13 +104,11 @@ class EnvironmentNetwork(Network):
         self.identity = ByResidueType(members, width, spread=0.5)
         self.angle_gain = ByResidueType(members, width, spread=0.1)
         self.blocks = ModuleList(ChainBlock(config) for _ in range(config.blocks))
-        self.messages = MessageBlock(config) if config.message_channels else None
+        between_blocks = config.blocks - 1 if config.message_channels else 0
+        self.messages = ModuleList(MessageBlock(config) for _ in range(between_blocks))
         self.output_gain = ByResidueType(members, width)
         self.output = Linear(members, width, 2 * len(NUCLEI), gain=0.1)
         self.ring_factor = Parameter(torch.ones(members, 1, 1, len(NUCLEI)))
-        self.register_buffer("ring_units", torch.tensor(NUCLEUS_FACTORS))
-        if "mlp0" in config.x:
-            self.pre = Linear(members, width, width)
 
     def features(self, topology: Topology) -> EnvironmentFeatures:
         return EnvironmentFeatures(topology, self.config)
@@ -140,20 +122,12 @@ class EnvironmentNetwork(Network):
     def read(self, inputs: EnvironmentInputs, sites: Sites) -> tuple[Tensor, Tensor]:
         members, types = self.config.members, sites.types
         density = _sum_partners(inputs.basis, inputs.values, members, types.shape[0])
-        if "ddrop" in self.config.x:
-            density = drop(density, self.config.dropout / 2, self.training)
         angles = self.angles(inputs.angles.expand(members, -1, -1, -1))
-        state = self.identity(types) + angles * (1 + self.angle_gain(types))
-        if "mlp0" in self.config.x:
-            state = state + self.pre(functional.silu(self.density(density) + state))
-        else:
-            state = state + self.density(density)
+        state = self.identity(types) + angles * (1 + self.angle_gain(types)) + self.density(density)
         for place, block in enumerate(self.blocks):
             state = block(state, sites)
-            if place == 0 and self.messages:
-                state = self.messages(state, inputs.message_basis, inputs.senders)
-        if "nonorm" not in self.config.x:
-            state = _normalise(state)
+            if place < len(self.messages):
+                state = self.messages[place](state, inputs.message_basis, inputs.senders)
         secondary, log_sigma = self.output(state * (1 + self.output_gain(types))).chunk(2, -1)
-        rings = self.ring_factor * self.ring_units * inputs.rings
-        return 2 * self.typical_errors * secondary + rings, self.typical_errors * log_sigma.clamp(-3, 3).exp()
+        rings = self.ring_factor * _RING_FACTOR * inputs.rings
+        return 2 * self.typical_errors * secondary + rings, self.typical_errors * (3 * (log_sigma / 3).tanh()).exp()

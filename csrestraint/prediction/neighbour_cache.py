@@ -35,6 +35,10 @@ class NeighbourCache:
 
     def refreshed(self, predictor: ShiftPredictor, points: Tensor) -> list[Neighbours]:
         """Lists that are right for these points."""
-        if self.points is None or not self.holds(points.shape[1]) or self.is_stale(predictor.drift(points, self.points)):
+        if (
+            self.points is None
+            or not self.holds(points.shape[1])
+            or self.is_stale(predictor.drift(points, self.points))
+        ):
             self.rebuild(predictor, points)
         return self.lists

@@ -27,7 +27,7 @@ class OrderParameters(Buffers):
     def forward(self, placement: Placement, near: Neighbours) -> Tensor:
         """(conformers, residues); −0.1 where a chain starts."""
         centres = take(placement.points, self.search.centres)
-        distance = length(gather_partners(placement.points, near.index) - centres[..., None])
+        distance = length(gather_partners(placement.points, near.partner) - centres[..., None])
         contacts = torch.exp(-distance.clamp(max=FADE[1])) * fade(distance, *FADE) * (near.kind > 0)
         at_h, at_o = contacts.sum(-1).unflatten(1, (-1, 2)).unbind(-1)
         return torch.tanh(2.656 * (at_o.roll(1, 1) * self.linked + 0.8 * at_h)) - 0.1

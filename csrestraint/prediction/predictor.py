@@ -44,7 +44,9 @@ class ShiftPredictor(Buffers):
         self.network = predictor if isinstance(predictor, Network) else load_network(predictor)
         self.features = self.network.features(topology)
         mobilities = self.features.sites.point_mobilities
-        watched = np.isin(np.arange(len(mobilities)), np.concatenate([search.watched for search in self.features.searches()]))
+        watched = np.isin(
+            np.arange(len(mobilities)), np.concatenate([search.watched for search in self.features.searches()])
+        )
         self.keep(predictable=topology.predictable.T, drift_weights=watched / mobilities**2)
         self.to(self.network.medians)
 

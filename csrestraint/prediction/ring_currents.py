@@ -62,15 +62,15 @@ class RingCurrents(Buffers):
     def forward(self, placement: Placement, near: Neighbours) -> Tensor:
         """(conformers, 6, residues) in 1/Å; a nucleus factor turns it into ppm."""
         nuclei = placement.sites[:, :, :6, :, None]
-        centres = gather_partners(placement.points, near.index)
+        centres = gather_partners(placement.points, near.partner)
         cutoff = self.search.cutoff
         weight = fade(length(centres - nuclei[:, :, 2]), cutoff - _FADE_WIDTH, cutoff) * (near.kind > 0)
         areas = area_vectors(placement.rings)
         if self.dipoles:
-            moments = gather_partners(areas * self.intensities, near.index)
+            moments = gather_partners(areas * self.intensities, near.partner)
             factors = point_dipole(centres[:, :, None] - nuclei, moments[:, :, None])
         else:
-            atoms = gather_partners(placement.rings.transpose(1, 2).flatten(0, 1), near.index).unflatten(0, (3, 6))
-            normals = gather_partners(unit(areas) * self.intensities, near.index)
+            atoms = gather_partners(placement.rings.transpose(1, 2).flatten(0, 1), near.partner).unflatten(0, (3, 6))
+            normals = gather_partners(unit(areas) * self.intensities, near.partner)
             factors = haigh_mallion(atoms[:, :, :, None] - nuclei[:, None], normals[:, :, None])
         return (factors * weight[:, None]).sum(-1)

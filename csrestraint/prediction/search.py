@@ -51,7 +51,7 @@ class Search(Buffers):
             present = np.stack([sites.site_present[role] for role in roles], 1)
         # A gap at each chain break puts what lies beyond it out of the table's range.
         places = np.where(sites.topology.linked, 1, len(SEPARATIONS)).cumsum()
-        partners = np.flatnonzero(table.any((0, 2))[sites.point_types])
+        partners = np.flatnonzero(table.sum((0, 2))[sites.point_types])
         partners = partners if len(partners) else np.zeros(1, int)
         centres = np.stack([sites.site_points[role] for role in roles], 1).ravel()
         self.watched = np.concatenate([centres[present.ravel()], partners])
@@ -80,6 +80,8 @@ class Search(Buffers):
         cell = self.centre_rows.index_select(0, centre) + self.partner_rows.index_select(0, partner)
         kinds = self.table.index_select(0, cell + separation.clamp(SEPARATIONS[0], SEPARATIONS[-1]))
         if skin:
-            reach = self.cutoff + skin * (self.centre_skins.index_select(0, centre) + self.partner_skins.index_select(0, partner))
+            reach = self.cutoff + skin * (
+                self.centre_skins.index_select(0, centre) + self.partner_skins.index_select(0, partner)
+            )
             kinds = kinds * (pairs.square < reach.square())
         return pack_pairs(pairs, kinds, centres.shape[1:], self.partners)

@@ -129,7 +129,8 @@ class Sites(Buffers):
         ha, cb = place_alpha_substituents(n, ca, c, CC_LENGTH + (CH_LENGTH - CC_LENGTH) * self.is_glycine)
         sites = torch.stack([n, c, ca, cb, place_amide_proton(previous_c, n, ca), ha, o], 2)
         rings = take(xyz, self.rings)
-        centres = (rings * self.ring_shares).sum(2)
+        # Relative to one atom, since the shares add up to one only in the precision that they were stored in.
+        centres = rings[:, :, 0] + ((rings - rings[:, :, :1]) * self.ring_shares).sum(2)
         points = torch.cat([centres, sites.flatten(2), take(xyz, self.side_chains)], 2)
         first, second, third, head, tail = take(xyz, self.torsions).unbind(2)
         sines, cosines = torsion(second - first, third - second, head - tail)

@@ -56,7 +56,9 @@ class SpartaInputs(NamedTuple):
 def blosum62() -> np.ndarray:
     """(amino acids, amino acids) scores, read out of gemmi's aligner."""
     scoring = gemmi.AlignmentScoring("b")
-    return np.array([[gemmi.align_string_sequences([a], [b], [], scoring).score for b in AMINO_ACIDS] for a in AMINO_ACIDS])
+    return np.array(
+        [[gemmi.align_string_sequences([a], [b], [], scoring).score for b in AMINO_ACIDS] for a in AMINO_ACIDS]
+    )
 
 
 class SpartaFeatures(Features):
@@ -68,8 +70,8 @@ class SpartaFeatures(Features):
         self.fields = ElectricFields(self.sites)
         self.order = OrderParameters(self.sites)
         self.bonds = BackboneBonds(self.sites)
-        # A quarter brings the scores to the size of the other inputs.
-        self.keep(similarities=blosum62()[:, topology.amino_acids] / 4)
+        # A sixth brings the scores to the size of the other inputs.
+        self.keep(similarities=blosum62()[:, topology.amino_acids] / 6)
 
     def forward(self, placement: Placement, lists: Sequence[Neighbours]) -> SpartaInputs:
         rings, charges, contacts, acceptors, donors = lists
@@ -88,11 +90,17 @@ class SpartaFeatures(Features):
         angles = torch.stack([sin_phi, cos_phi, sin_psi, cos_psi, sin_1, cos_1, has_1, sin_2, cos_2, has_2], -1)
         before, own, after = tripeptide(angles)
         unused = torch.zeros_like(angles[..., :2])  # the first φ and the last ψ
-        bonds = self.bonds(placement, acceptors, donors)
+        distance, at_acceptor, at_proton, bonded = self.bonds(placement, acceptors, donors).unbind(-1)
+        # Centred and scaled, which the first layer could undo; as they are, they nearly repeat the flag.
+        bonds = torch.stack(
+            [4 * (distance - 2.1 * bonded), 3 * (at_acceptor + 0.7 * bonded), 4 * (at_proton + 0.85 * bonded), bonded],
+            -1,
+        )
+        order = 5 * (self.order(placement, contacts) - 0.8)
         inputs = [
             *tripeptide(self.similarities.T.expand(angles.shape[0], -1, -1)),
             *(unused, before[..., 2:], own, after[..., :2], unused, after[..., 4:]),
-            *tripeptide(self.order(placement, contacts)[..., None]),
+            *tripeptide(order[..., None]),
             *(from_neighbour(bonds[:, :, 2], sites, -1), bonds.flatten(2), from_neighbour(bonds[:, :, 0], sites, 1)),
         ]
         return SpartaInputs(

@@ -122,10 +122,7 @@ def _best_run(agree: list[bool]) -> tuple[int, slice]:
 
 
 def _judge(
-    stretches: list[list[tuple[int, int]]],
-    measured: Sequence[Link],
-    modelled: Sequence[Link],
-    placements: int | None,
+    stretches: list[list[tuple[int, int]]], measured: Sequence[Link], modelled: Sequence[Link], placements: int | None
 ) -> Alignment:
     """Trim tags and chance likenesses from the stretches, and weigh what remains against chance.
 

@@ -149,9 +149,7 @@ def _structure_chains(topology: Topology) -> list[list[int]]:
     return chains
 
 
-def _pairings(
-    residues: dict[ResidueId, str | None], rows: list[int], topology: Topology
-) -> Iterator[Pairing]:
+def _pairings(residues: dict[ResidueId, str | None], rows: list[int], topology: Topology) -> Iterator[Pairing]:
     """Every place where a chain of the list lies on these rows."""
     ids = list(residues)
     measured = tuple(Link(number, icode, name) for (_, number, icode), name in residues.items())
@@ -211,9 +209,7 @@ def _describe(pairing: Pairing, topology: Topology) -> str:
     if len(offsets) > 1:
         numbering = "numbering offset varies"
     else:
-        numbering = (
-            f"structure number = list number {offset:+}" if (offset := offsets.pop()) else "same numbering"
-        )
+        numbering = f"structure number = list number {offset:+}" if (offset := offsets.pop()) else "same numbering"
     chain = f"chain {pairing.chain}" if pairing.chain else "the chain"
     origin = f" from list chain {pairing.list_chain}" if pairing.list_chain not in ("", pairing.chain) else ""
     return f"{chain}{origin} ({pairing.identity:.0%} identical, {numbering})"
@@ -223,9 +219,7 @@ def _left_out(unmatched: list[tuple[Shift, str]]) -> list[str]:
     groups = defaultdict(list)
     for shift, reason in unmatched:
         groups[reason].append(shift.residue)
-    return [
-        f"{counted(len(ids), 'shift')}, {reason}: {residue_ranges(ids)}" for reason, ids in groups.items()
-    ]
+    return [f"{counted(len(ids), 'shift')}, {reason}: {residue_ranges(ids)}" for reason, ids in groups.items()]
 
 
 def _letters(names: Iterable[str | None], most: int = 20) -> str:

@@ -20,7 +20,9 @@ _ATOM_ALIASES = {"ILE": {"CD": "CD1"}, "MET": {"SE": "SD"}, "CYS": {"SE": "SG"}}
 _COLUMNS = {
     name: {
         alias: atoms.index(atom)
-        for alias, atom in (dict(zip(atoms, atoms, strict=True)) | _TERMINAL_OXYGENS | _ATOM_ALIASES.get(name, {})).items()
+        for alias, atom in (
+            dict(zip(atoms, atoms, strict=True)) | _TERMINAL_OXYGENS | _ATOM_ALIASES.get(name, {})
+        ).items()
     }
     for name, atoms in HEAVY_ATOMS.items()
 }

@@ -25,7 +25,9 @@ def deal_folds(examples: Sequence[Example], folds: int, seed: int) -> list[list[
     """The clusters of each fold."""
     clusters = sorted({example.row.cluster for example in examples})
     if len(clusters) < folds:
-        raise InputError(f"{folds} folds need as many sequence clusters, and the manifest has {len(clusters)} usable; add entries")
+        raise InputError(
+            f"{folds} folds need as many sequence clusters, and the manifest has {len(clusters)} usable; add entries"
+        )
     random.Random(seed).shuffle(clusters)
     return [sorted(clusters[fold::folds]) for fold in range(folds)]
 

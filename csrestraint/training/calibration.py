@@ -44,7 +44,9 @@ def set_medians(network: Network, examples: Sequence[Example]) -> None:
     observed = torch.cat([example.observed for example in examples])
     types = torch.as_tensor(np.concatenate([residue_types(example.topology) for example in examples]))
     if lacking := [nucleus for nucleus, seen in zip(NUCLEI, observed.isfinite().any(0), strict=True) if not seen]:
-        raise InputError(f"the corpus has no {', '.join(lacking)} shifts; add entries, since all six nuclei are predicted")
+        raise InputError(
+            f"the corpus has no {', '.join(lacking)} shifts; add entries, since all six nuclei are predicted"
+        )
     for place, name in enumerate(RESIDUE_TYPES):
         own = observed[types == place]
         for column, nucleus in enumerate(NUCLEI):

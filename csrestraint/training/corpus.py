@@ -71,7 +71,9 @@ def read_corpus(rows: Sequence[ManifestRow]) -> list[Example]:
             observed[match.residues[:, 0]] = match.observed
             matched += int(np.isfinite(observed).sum())
             unmatched += len(match.unmatched)
-            examples.append(Example(row, structure.topology, structure.coords[0].clone(), torch.from_numpy(observed), weight))
+            examples.append(
+                Example(row, structure.topology, structure.coords[0].clone(), torch.from_numpy(observed), weight)
+            )
     logger.info(
         f"read {len(examples)} of {len(rows)} structures with {matched} shifts; {unmatched} more shifts match no "
         "residue (`csrestraint score` on an entry says which and why)"

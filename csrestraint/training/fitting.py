@@ -48,14 +48,11 @@ class Checkpoint(NamedTuple):
 
 def _optimisers(network: Network, recipe: Recipe) -> list[torch.optim.Optimizer]:
     """Muon for the inner matrices of the deep networks, and AdamW for all else."""
-    matrices, undecayed, others = [], [], []
-    for name, parameter in network.named_parameters():
-        if name.endswith(".weight") and name != "output.weight":
-            matrices.append(parameter)
-        else:
-            (undecayed if name.endswith(("bias", "factor")) else others).append(parameter)
-    groups = [{"params": others}, {"params": undecayed, "weight_decay": 0.0}]
-    adam = torch.optim.AdamW(groups, recipe.learning_rate, (0.9, 0.98), weight_decay=recipe.weight_decay)  # type: ignore[arg-type]
+    named = dict(network.named_parameters())
+    matrices = [named.pop(name) for name in list(named) if name.endswith(".weight") and name != "output.weight"]
+    undecayed = [named.pop(name) for name in list(named) if name.endswith(("bias", "factor"))]
+    groups: list[dict[str, Any]] = [{"params": list(named.values())}, {"params": undecayed, "weight_decay": 0.0}]
+    adam = torch.optim.AdamW(groups, recipe.learning_rate, (0.9, 0.98), weight_decay=recipe.weight_decay, fused=True)
     return [adam, Muon(matrices, recipe.learning_rate, recipe.weight_decay)] if matrices else [adam]
 
 
@@ -64,10 +61,10 @@ def _losses(network: Network, batch: Batch, recipe: Recipe) -> Tensor:
     shifts, sigmas = network(batch.inputs(recipe.noise * torch.rand(()).item()), batch.sites)
     errors, offsets = losses.split_offsets((shifts[:, 0] - batch.observed) / network.typical_errors, batch)
     if recipe.follows_paper:
-        misfit = losses.trimmed_square_loss(errors)
+        misfit = losses.trimmed_loss(errors)
     else:
         spread = losses.spread_loss(errors, sigmas[:, 0] / network.typical_errors)
-        misfit = losses.heavy_tailed_loss(errors) + _SPREAD_WEIGHT * spread
+        misfit = losses.heavy_tailed_loss(errors) * losses.entry_trust(errors, batch) + _SPREAD_WEIGHT * spread
     return ((misfit + losses.anchor_loss(offsets)) * batch.weights).sum(1) / recipe.batch_residues
 
 

@@ -6,9 +6,12 @@ from torch import Tensor
 from csrestraint.training.batches import Batch
 
 # In typical errors: where the absolute loss rounds off, and where it starts to flatten.
-_CORE = 0.2
-_TAIL = 3.0
+_CORE = 0.5
+_TAIL = 2.0
 OUTLIER_DEVIATIONS = 5.0
+# A protein's mean absolute error, in typical errors, is shrunk toward the usual one as if by this many shifts.
+_USUAL_ERROR = 0.6
+_PRIOR_SHIFTS = 20
 
 
 def _rounded(errors: Tensor) -> Tensor:
@@ -36,9 +39,16 @@ def heavy_tailed_loss(errors: Tensor) -> Tensor:
     return _TAIL * torch.log1p(_rounded(errors) / _TAIL)
 
 
-def trimmed_square_loss(errors: Tensor) -> Tensor:
-    """The squared error, without the pull of outliers beyond five standard deviations."""
-    return 0.5 * errors.square().clamp(max=OUTLIER_DEVIATIONS**2)
+def trimmed_loss(errors: Tensor) -> Tensor:
+    """Squared for small errors and absolute for large ones; outliers beyond five standard deviations do not pull."""
+    return (errors.square().clamp(max=OUTLIER_DEVIATIONS**2) + 0.5).sqrt()
+
+
+def entry_trust(errors: Tensor, batch: Batch) -> Tensor:
+    """(..., residues, 1) about 1, and less for a protein that fits badly all over, as a wrong structure does."""
+    total = batch.protein_sums(errors.detach().abs().clamp(max=4) * batch.measured).sum(-1, keepdim=True)
+    count = batch.protein_sums(batch.measured).sum(-1, keepdim=True)
+    return batch.membership.T @ ((count + _PRIOR_SHIFTS) / (total / _USUAL_ERROR + _PRIOR_SHIFTS))
 
 
 def spread_loss(errors: Tensor, sigmas: Tensor) -> Tensor:

@@ -54,8 +54,7 @@ save_
 FORMATS = {
     "wide": WIDE,
     "long": LONG,
-    "typed wide": "Sample 1\n\nResidue;CO (ppm);Cα;HN;HA2;HA3;Note\n"
-    "Cys7;174,5;55,25;-;;\n;;\ng8;;;8,3;3,9;4,1;x\n",
+    "typed wide": "Sample 1\n\nResidue;CO (ppm);Cα;HN;HA2;HA3;Note\nCys7;174,5;55,25;-;;\n;;\ng8;;;8,3;3,9;4,1;x\n",
     "names under Residue": "Residue,Number,C',CA,H,HA\nM3L,6.0\nCYX,7.0,174.5,55.25,n/a\nG,8,NaN,,8.3,4\n",
     "labels beside numbers": LONG.replace("CYS", "Cys-7").replace("GLY", "G8"),
     "aligned columns": "# resnum resname C CA H HA\n7 C 174.5 55.25 - -\n8 G - - 8.3 4.0\n",
@@ -276,9 +275,7 @@ def test_a_mutated_file_gives_shifts_or_one_clear_line(write, name):
             text = text[:start] + rng.choice(pieces) + text[start + rng.choice([0, 1, 3, 30, 999]) :]
         path = write(text)
         try:
-            shifts = (
-                read_shifts(path) if name in FORMATS else read_shifts(write(PROT, "a.prot"), sequence=path)
-            )
+            shifts = read_shifts(path) if name in FORMATS else read_shifts(write(PROT, "a.prot"), sequence=path)
         except InputError as error:
             assert str(error).startswith(str(path.parent))
             assert "\n" not in str(error)

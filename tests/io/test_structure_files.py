@@ -1,0 +1,226 @@
+import csv
+import gzip
+import random
+import re
+
+import gemmi
+import numpy as np
+import pytest
+import torch
+from proteins import (
+    SHARED,
+    UBIQUITIN,
+    keep_atoms,
+    move,
+    needs_shared,
+    save,
+    ubiquitin,
+    with_copy,
+    with_cysteines,
+    with_models,
+)
+
+import csrestraint as csr
+from csrestraint.io import structure_files
+from csrestraint.io.structure_files import read_model_runs
+
+
+def test_keeps_every_atom_in_file_order(protein):
+    atoms = [site.atom for site in gemmi.read_structure(str(UBIQUITIN))[0].all()]
+    assert protein.topology.atom_names == tuple(atom.name for atom in atoms)
+    assert torch.equal(protein.coords, torch.tensor([[atom.pos.tolist() for atom in atoms]]))
+    assert len(protein.topology.residues) == 76 and protein.topology.linked.tolist() == [False] + [True] * 75
+
+
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        gzip.compress,
+        lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data.replace(b"\n", b"\r"),
+        lambda data: data.replace(b"\n", b"\n\n"),
+        lambda data: b"\xef\xbb\xbf" + data[data.index(b"\nATOM") + 1 :],
+        lambda data: b"REMARK 1.8 \xc5\n" + data,
+        lambda data: b"\n".join(line[:54] for line in data.splitlines()),
+        lambda data: gemmi.read_pdb_string(data).make_mmcif_document().as_string().encode(),
+    ],
+)
+def test_other_ways_of_saving_read_the_same(protein, tmp_path, rewrite):
+    (tmp_path / "model.txt").write_bytes(rewrite(UBIQUITIN.read_bytes()))
+    structure = csr.read_structure(tmp_path / "model.txt")
+    assert structure.topology == protein.topology and torch.equal(structure.coords, protein.coords)
+
+
+def test_force_field_names(protein, tmp_path):
+    text = UBIQUITIN.read_text().replace("HIS A", "HSD A").replace("LYS A", "LYS+A").replace("CD1 ILE", "CD  ILE")
+    (tmp_path / "named.pdb").write_text(text.replace("O   GLY A  76", "OT1 GLY A  76").replace("OXT", "OT2"))
+    topology = csr.read_structure(tmp_path / "named.pdb").topology
+    assert np.array_equal(topology.atom_index, protein.topology.atom_index)
+    assert np.array_equal(topology.linked, protein.topology.linked)
+    assert not any(residue.modified for residue in topology.residues)
+
+
+def test_first_alternate_location_is_kept_and_reported(read, caplog):
+    structure = ubiquitin()
+    residue = structure[0][0][9]
+    for place in range(len(residue)):
+        residue[place].altloc = "A"
+        other = residue[place].clone()
+        other.altloc, other.pos = "B", other.pos + gemmi.Position(0.5, 0, 0)
+        residue.add_atom(other)
+    assert torch.equal(read(structure).coords, read(ubiquitin()).coords)
+    assert "leaving out 4 atoms" in caplog.text
+
+
+def test_selenomethionine_stays_in_the_chain(read, caplog):
+    structure = ubiquitin()
+    first = structure[0][0][0]
+    first.name, first.het_flag, first["SD"][0].name = "MSE", "H", "SE"
+    topology = read(structure).topology
+    assert topology.residues[0].parent == "MET" and topology.residues[0].modified and topology.linked[1]
+    assert topology.find_atoms("SD")[0] >= 0 and "MSE as MET" in caplog.text
+
+
+def test_a_break_is_found_even_when_the_numbers_run_on(read, caplog):
+    structure = ubiquitin()
+    del structure[0][0][30:33]
+    for number, residue in enumerate(structure[0][0], 1):
+        residue.seqid.num = number
+    broken = read(structure)
+    assert np.flatnonzero(~broken.topology.linked).tolist() == [0, 30] and "breaks before: A:31" in caplog.text
+    angles = csr.torsion_angles(broken.topology, broken.coords[0])
+    assert angles[29, 1:3].isnan().all() and angles[30, 0].isnan() and angles[30, 1].isfinite()
+
+
+def test_chains_can_be_chosen(read):
+    dimer = with_copy(ubiquitin())
+    assert len(read(dimer).topology.residues) == 152
+    assert {residue.chain for residue in read(dimer, chains=["B"]).topology.residues} == {"B"}
+    with pytest.raises(csr.InputError, match="no chain 'C'; choose among 'A', 'B'"):
+        read(dimer, chains=["C"])
+
+
+def test_chains_told_apart_only_by_ter(tmp_path):
+    text = save(with_copy(ubiquitin()), tmp_path / "dimer.pdb").read_text()
+    (tmp_path / "blank.pdb").write_text(re.sub(r"(?m)^((?:ATOM|TER ).{17}).", r"\1 ", text))
+    residues = csr.read_structure(tmp_path / "blank.pdb").topology.residues
+    assert len({residue.label for residue in residues}) == 152
+
+
+@pytest.mark.parametrize("bonded", [False, True])
+def test_disulfides(read, bonded):
+    topology = read(with_cysteines(ubiquitin(), bonded)).topology
+    assert np.flatnonzero(topology.oxidised).tolist() == [19, 56] * bonded
+    assert (
+        topology.with_disulfides([(20, "A:57")]).oxidised.sum() == 2 and not topology.with_disulfides([]).oxidised.any()
+    )
+    with pytest.raises(csr.InputError, match="21 is not a cysteine; choose among: A:20, A:57"):
+        topology.with_disulfides([(21, 57)])
+
+
+def test_models_share_the_atoms_that_all_have(read, caplog, tmp_path):
+    structure = with_models(ubiquitin(), 3)
+    del structure[1][0][75]
+    assert read(structure).coords.shape == (3, 597, 3) and "left out 5 atoms" in caplog.text
+    runs = list(read_model_runs(save(structure, tmp_path / "runs.pdb")))
+    assert [(list(models), len(run.topology.residues)) for models, run in runs] == [([1], 76), ([2], 75), ([3], 76)]
+
+
+def test_one_bad_model_spoils_no_other(tmp_path):
+    structure = with_models(ubiquitin(), 5)
+    structure[2][0][7][1].pos = gemmi.Position(float("nan"), 0, 0)
+    runs = list(read_model_runs(save(structure, tmp_path / "runs.cif")))
+    assert [model for models, run in runs for model in models if isinstance(run, csr.Structure)] == [1, 2, 4, 5]
+    assert any("model 3, LEU A:8" in str(run) for _, run in runs)
+
+
+def test_residues_near_a_ligand_are_named(read, caplog):
+    structure = ubiquitin()
+    ion, atom = gemmi.Residue(), gemmi.Atom()
+    atom.name, atom.pos = "ZN", structure[0][0][67]["NE2"][0].pos + gemmi.Position(0, 0, 2)
+    ion.name, ion.seqid, ion.het_flag = "ZN", gemmi.SeqId("99"), "H"
+    ion.add_atom(atom)
+    structure[0][0].add_residue(ion)
+    assert len(read(structure).topology.residues) == 76
+    assert re.search(r"ignored \(ZN\).*A:68", caplog.text)
+
+
+def test_nanometres_are_refused(read):
+    structure = ubiquitin()
+    for site in structure[0].all():
+        site.atom.pos *= 0.1
+    with pytest.raises(csr.InputError, match="nanometres"):
+        read(structure)
+
+
+@pytest.mark.parametrize("box", [True, False])
+@pytest.mark.parametrize("whole_residues", [True, False])
+def test_a_molecule_split_across_a_box_is_refused(read, whole_residues, box):
+    structure = ubiquitin()
+    if box:
+        structure.cell = gemmi.UnitCell(60, 60, 60, 90, 90, 90)
+    if whole_residues:
+        move([residue for residue in structure[0][0] if residue["CA"][0].pos.x > 35], x=-60)
+    else:
+        move([[site.atom for site in structure[0].all() if site.atom.pos.x > 35]], x=-60)
+    with pytest.raises(csr.InputError, match="periodic box"):
+        read(structure)
+
+
+def test_unusable_files_give_one_line(tmp_path, read, monkeypatch):
+    (tmp_path / "words.pdb").write_text("not a structure\n")
+    (tmp_path / "cut.pdb.gz").write_bytes(gzip.compress(UBIQUITIN.read_bytes())[:999])
+    (tmp_path / "bad.cif").write_text("data_x\nloop_\n_atom_site.id\n_atom_site.Cartn_x\n1\n")
+    for name, cause in [
+        ("words.pdb", "no atoms"),
+        ("cut.pdb.gz", "gzip"),
+        ("bad.cif", "not valid"),
+        ("none", "No such"),
+        (".", "directory"),
+    ]:
+        with pytest.raises(csr.InputError, match=cause) as caught:
+            csr.read_structure(tmp_path / name)
+        assert "\n" not in str(caught.value)
+    with pytest.raises(csr.InputError, match="full backbone"):
+        read(keep_atoms(ubiquitin(), lambda _, atom: atom.name == "CA"))
+    monkeypatch.setattr(structure_files, "MOST_BYTES", 1000)
+    with pytest.raises(csr.InputError, match="over the limit"):
+        csr.read_structure(UBIQUITIN)
+
+
+@pytest.mark.parametrize("suffix", ["pdb", "cif"])
+def test_damaged_files_give_a_structure_or_an_input_error(tmp_path, suffix):
+    rng, path = random.Random(0), tmp_path / f"model.{suffix}"
+    clean = save(with_models(ubiquitin(1, 6), 2), path).read_bytes()
+    outcomes = set()
+    for _ in range(150):
+        data = bytearray(clean)
+        for _ in range(rng.randint(1, 5)):
+            start = rng.randrange(len(data))
+            data[start : start + rng.choice([1, 1, 4, 300])] = rng.choice(
+                [b"", b" ", b"9", b"-", b"\n", b"\xff", b"nan"]
+            )
+        path.write_bytes(data)
+        try:
+            outcomes.add(csr.read_structure(path).coords.dim())
+        except csr.InputError:
+            outcomes.add("refused")
+    assert outcomes == {3, "refused"}
+
+
+@needs_shared
+def test_real_files_of_many_programs():
+    with (SHARED / "files/index.tsv").open() as file:
+        cases = [
+            row
+            for row in csv.DictReader(file, delimiter="\t")
+            if row["file"].startswith("structures") and not row["needs"]
+        ]
+    assert cases
+    for case in cases:
+        structure = csr.read_structure(SHARED / "files" / case["file"])
+        _, number, *expected = case["probe"].split()
+        angles = csr.torsion_angles(structure.topology, structure.coords)
+        assert "{},{}".format(*angles.shape) == case["count"], case["file"]
+        found = angles[0, structure.topology.select(number), :2]
+        assert np.isclose(found, np.array(expected, float), atol=0.2).all(1).any(), case["file"]
