@@ -1,4 +1,5 @@
 import csv
+import re
 import subprocess
 import sys
 
@@ -40,7 +41,7 @@ def table(run, tmp_path):
 def test_answers_without_torch(words):
     script = "import sys; sys.modules['torch'] = None; from csrestraint.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True)
-    assert done.returncode == 0 and "shifts" in done.stdout + done.stderr, done.stderr
+    assert done.returncode == 0 and re.search("shifts|GLY", done.stdout), done.stderr
 
 
 def test_predict_equals_the_library_and_reads_back_as_shifts(table, protein, tmp_path):
@@ -93,7 +94,7 @@ def test_score_has_a_row_for_every_model(table, tmp_path, protein, shifts):
     ]
     assert "not a finite" in rows[1]["status"] and "empty" in rows[3]["status"] and rows[2]["status"] == "ok"
     assert float(rows[2]["chi2"]) == pytest.approx(
-        csr.ShiftRestraint(protein.topology, shifts)(protein.coords[0]), abs=0.01
+        csr.ShiftRestraint(protein.topology, shifts)(protein.coords[0]).item(), abs=0.01
     )
 
 
@@ -123,7 +124,7 @@ def test_a_bad_file_among_good_ones_is_a_warning(run):
     ("words", "cause"),
     [
         (["predict", "none.pdb"], "none.pdb: No such file"),
-        (["predict", UBIQUITIN_SHIFTS], "holds no atoms"),
+        (["predict", UBIQUITIN_SHIFTS], "not a valid PDB or mmCIF structure"),
         (["predict", UBIQUITIN, "--shifts", "other.csv"], "another protein"),
         (["predict", UBIQUITIN, "--device", "tpu"], "no device tpu"),
         (["predict", UBIQUITIN, "--deuterated"], "add --shifts"),

@@ -33,9 +33,9 @@ def test_one_package_serves_every_protein_and_agrees_with_eager(protein, shifts,
         for scale in (1, 1, 0.7, 1):
             coords = scale * structure.coords[0] + 0.02 * torch.randn(structure.coords[0].shape, generator=generator)
             (chi2, gradient), expected = (compiled.energy_and_gradient(coords), eager.energy_and_gradient(coords))
-            assert chi2 == pytest.approx(expected[0], rel=1e-4)
+            assert chi2.item() == pytest.approx(expected[0].item(), rel=1e-4)
             assert (gradient - expected[1]).norm() < 1e-3 * expected[1].norm()
-        assert copy.deepcopy(compiled).energy_and_gradient(coords)[0] == pytest.approx(chi2, rel=1e-5)
+        assert copy.deepcopy(compiled).energy_and_gradient(coords)[0].item() == pytest.approx(chi2.item(), rel=1e-5)
     assert len(list(cache.glob("*.pt2"))) == 1
 
 
@@ -50,4 +50,6 @@ def test_without_a_compiler_the_same_code_runs_eagerly(protein, shifts, cache):
         command, env=os.environ | {"CXX": "no-such-compiler"}, capture_output=True, text=True, check=True
     )
     assert "running uncompiled" in done.stderr and not list(compilation.cache_folder().glob("*.pt2"))
-    assert float(done.stdout) == pytest.approx(csr.ShiftRestraint(protein.topology, shifts, "fast")(protein.coords[0]))
+    assert float(done.stdout) == pytest.approx(
+        csr.ShiftRestraint(protein.topology, shifts, "fast")(protein.coords[0]).item()
+    )

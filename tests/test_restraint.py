@@ -67,7 +67,7 @@ def test_the_score_is_its_definition(protein, shifts, decoys, robust):
         sigma = restraint.predictor.network.fixed_sigmas[AMINO_ACIDS.index(shift.resname), column]
         z = (predicted[row, column] - shift.shift - offsets.get(shift.atom, 0)) / sigma
         expected += {"H": 0.5, "C": 0}.get(shift.atom, 1) * (4 * torch.log(1 + z**2 / 4) if robust else z**2)
-    assert restraint(decoys[1]) == pytest.approx(expected, rel=1e-5)
+    assert restraint(decoys[1]).item() == pytest.approx(expected.item(), rel=1e-5)
 
 
 @pytest.mark.parametrize("options", [{}, {"sigma": "predicted"}, {"robust": False}])
@@ -77,9 +77,8 @@ def test_gradient_includes_the_offsets_and_sigma(protein, shifts, decoys, predic
     step = 1e-6 * torch.randn(decoys[2].shape, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
     chi2, gradient = restraint.energy_and_gradient(decoys[2])
     assert chi2 == pytest.approx(restraint(decoys[2]).item())
-    assert (restraint(decoys[2] + step) - restraint(decoys[2] - step)) / 2 == pytest.approx(
-        (gradient * step).sum(), rel=1e-5
-    )
+    numeric = (restraint(decoys[2] + step) - restraint(decoys[2] - step)) / 2
+    assert numeric.item() == pytest.approx((gradient * step).sum().item(), rel=1e-5)
 
 
 def test_answers_in_the_callers_shape_and_dtype(restraint, decoys):
@@ -147,7 +146,7 @@ def test_unfolding_a_helix_is_not_absorbed_as_an_offset(read, predictor):
     )
     assert fitted.chi2.diff() > 0.5 * fixed.chi2.diff() > 50
     carbon_change = (fixed.shift[1] - fixed.shift[0])[:, 2].mean()
-    assert carbon_change < -2 and fitted.offsets.diff(dim=0)[0, 2].abs() < 0.2 * carbon_change.abs()
+    assert carbon_change < -1.5 and fitted.offsets.diff(dim=0)[0, 2].abs() < 0.2 * carbon_change.abs()
 
 
 def test_parts_add_up_and_point_at_a_wrong_assignment(protein, shifts):

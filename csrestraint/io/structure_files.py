@@ -89,8 +89,10 @@ def _parse(path: str | PathLike) -> gemmi.Structure:
         )
         return gemmi.read_pdb_string(data[1:], split_chain_on_ter=True)
     except (RuntimeError, ValueError, IndexError) as error:
-        reason = " ".join(str(error).split())
-        raise InputError(f"{path}: not valid PDB or mmCIF ({reason}); mend it or export it again") from None
+        reason = " ".join(str(error).split())[:200]
+        raise InputError(
+            f"{path}: not a valid PDB or mmCIF structure ({reason}); check it or export it again"
+        ) from None
 
 
 def _chain_names(model: gemmi.Model) -> Iterator[tuple[bytes, int]]:

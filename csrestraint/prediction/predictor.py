@@ -21,6 +21,14 @@ from csrestraint.prediction.weights import load_network
 from csrestraint.structure.structure import Structure
 from csrestraint.structure.topology import Topology
 
+# For each of NUCLEI, in ppm: the range that holds all but one in 5,000 of the corpus's shifts, and how far a
+# prediction may go beyond it.
+_USUAL_RANGES = (
+    (99.0, 166.5, 40.9, 14.7, 3.6, 1.6),
+    (140.5, 183.1, 69.6, 74.5, 12.1, 6.7),
+    (4.0, 1.5, 1.5, 2.0, 0.5, 0.4),
+)
+
 
 class Prediction(NamedTuple):
     """Shifts in ppm, in the order of `NUCLEI`."""
@@ -48,6 +56,7 @@ class ShiftPredictor(Buffers):
             np.arange(len(mobilities)), np.concatenate([search.watched for search in self.features.searches()])
         )
         self.keep(predictable=topology.predictable.T, drift_weights=watched / mobilities**2)
+        self.register_buffer("ranges", torch.tensor(_USUAL_RANGES), persistent=False)
         self.to(self.network.medians)
 
     def train(self, mode: bool = True) -> Self:
@@ -89,9 +98,16 @@ class ShiftPredictor(Buffers):
     def predict(self, placement: Placement, lists: Sequence[Neighbours]) -> Prediction:
         """The ensemble's mean, (conformers, residues, nuclei), with arbitrary finite values for missing nuclei."""
         shift, sigma = self.network(self.features(placement, lists), self.features.sites)
+        shift = _within_range(shift.mean(0), *self.ranges)
         # A point that is not finite is nobody's neighbour, so it could otherwise pass unnoticed.
         broken = ~placement.points.detach().sum((0, 2)).isfinite()
-        return Prediction(shift.mean(0).masked_fill(broken[:, None, None], torch.nan), sigma.mean(0))
+        return Prediction(shift.masked_fill(broken[:, None, None], torch.nan), sigma.mean(0))
+
+
+def _within_range(shift: Tensor, low: Tensor, high: Tensor, margin: Tensor) -> Tensor:
+    """The identity from `low` to `high`, levelling off smoothly within `margin` beyond them."""
+    excess = (shift - high).relu() - (low - shift).relu()
+    return shift - excess + excess * (1 + (excess / margin).square()).rsqrt()
 
 
 @torch.no_grad()

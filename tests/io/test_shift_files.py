@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from csrestraint.errors import InputError
-from csrestraint.io import shift_files
+from csrestraint.io import shift_files, text
 from csrestraint.io.shift_files import read_shifts
 from csrestraint.shifts.names import standard_name
 
@@ -259,7 +259,7 @@ def test_a_missing_file_and_a_folder_are_refused(tmp_path):
 
 @pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_LINES", "MOST_ROWS"])
 def test_size_limits_apply_after_decompression(write, monkeypatch, limit):
-    monkeypatch.setattr(shift_files, limit, 1000)
+    monkeypatch.setattr(text if limit == "MOST_LINES" else shift_files, limit, 1000)
     with pytest.raises(InputError, match="over the limit"):
         read_shifts(write(gzip.compress((LONG * 300).encode())))
 

@@ -26,7 +26,8 @@ from csrestraint.io.structure_files import read_model_runs
 
 
 def test_keeps_every_atom_in_file_order(protein):
-    atoms = [site.atom for site in gemmi.read_structure(str(UBIQUITIN))[0].all()]
+    reference = gemmi.read_structure(str(UBIQUITIN))
+    atoms = [site.atom for site in reference[0].all()]
     assert protein.topology.atom_names == tuple(atom.name for atom in atoms)
     assert torch.equal(protein.coords, torch.tensor([[atom.pos.tolist() for atom in atoms]]))
     assert len(protein.topology.residues) == 76 and protein.topology.linked.tolist() == [False] + [True] * 75
@@ -174,7 +175,7 @@ def test_unusable_files_give_one_line(tmp_path, read, monkeypatch):
     for name, cause in [
         ("words.pdb", "no atoms"),
         ("cut.pdb.gz", "gzip"),
-        ("bad.cif", "not valid"),
+        ("bad.cif", "not a valid"),
         ("none", "No such"),
         (".", "directory"),
     ]:

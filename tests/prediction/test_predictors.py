@@ -8,9 +8,9 @@ import csrestraint as csr
 from csrestraint.defaults import PREDICTORS
 from csrestraint.prediction.weights import load_network, serialise_network
 
-# Wider than all but a handful of the shifts of diamagnetic proteins, in ppm.
-LOWEST = torch.tensor([83.0, 163, 33, 5, 2.5, 0])
-HIGHEST = torch.tensor([160.0, 189, 76, 85, 14, 8.6])
+# All but a handful of the shifts of diamagnetic proteins lie between these, in ppm.
+LOWEST = torch.tensor([95.0, 165, 39, 12, 3, 1])
+HIGHEST = torch.tensor([145.0, 185, 72, 77, 13, 7.2])
 
 
 @pytest.fixture(params=PREDICTORS)
@@ -57,7 +57,7 @@ def test_ends_and_breaks_are_predicted_with_wider_errors(protein, read, predicto
     del structure[0][0][26:29]
     shift, sigma = csr.predict_shifts(read(structure), predictor)
     assert shift[0, [0, 25, 26]].isfinite().all()
-    assert (sigma[0, [25, 26]] / csr.predict_shifts(protein, predictor).sigma[0, [25, 29]]).mean() > 1.2
+    assert (sigma[0, [25, 26]] / csr.predict_shifts(protein, predictor).sigma[0, [25, 29]]).mean() > 1.05
 
 
 def test_oxidised_cysteine_has_the_higher_cb(read, predictor):

@@ -16,7 +16,7 @@ from csrestraint.training.muon import Muon
 from csrestraint.training.recipes import RECIPES
 from csrestraint.training.trainer import train_network
 
-ENTRIES = 10
+ENTRIES = 16
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,7 @@ def manifest(tmp_path_factory, shifts):
     folder, rng = tmp_path_factory.mktemp("corpus"), random.Random(0)
     lines = ["structure,shifts,cluster"]
     for entry in range(ENTRIES):
-        structure = ubiquitin(1 + 4 * entry, 40 + 4 * entry)
+        structure = ubiquitin(1 + 3 * entry, 31 + 3 * entry)
         for site in structure[0].all():
             site.atom.pos += gemmi.Position(*(rng.gauss(0, 0.03) for _ in range(3)))
         save(structure, folder / f"{entry}.pdb")

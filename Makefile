@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+# For development only; the package itself takes a range.
+TORCH = torch==2.13.0
+
+.PHONY: demo test lint install-check weights
+
+demo: $(VENV)/ready
+	$(BIN)/csrestraint predict examples/1ubq.pdb --shifts examples/bmr5387.str
+	$(BIN)/python examples/minimise.py
+
+test: $(VENV)/ready
+	$(BIN)/pytest
+
+lint: $(VENV)/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install-check: $(VENV)/ready
+	bash .ci/install-check $(abspath $(BIN))/python
+
+$(VENV)/ready: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet $(TORCH)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+# One thread for each of two processes. With these settings glibc reuses large buffers, where it would map them anew at every step.
+TRAIN = OMP_NUM_THREADS=1 MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=1000000000 \
+	$(BIN)/csrestraint train $(or $(MANIFEST),$(error give MANIFEST=path/to/manifest.csv))
+
+weights: $(VENV)/ready
+	$(MAKE) --jobs 2 train-accurate train-fast train-sparta
+
+train-%:
+	$(TRAIN) --predictor $* --output weights/$*.safetensors

@@ -1,0 +1,77 @@
+"""Time `energy_and_gradient` on one thread, eager and compiled, beside PLUMED's CamShift.
+
+Atoms take a random walk of 0.01 Å a step along each axis, so neighbour lists are rebuilt as in dynamics.
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import camshift
+import numpy as np
+import torch
+
+import csrestraint as csr
+from csrestraint.defaults import PREDICTORS
+
+# The protein's residues, its copies, and the steps to time.
+CASES = ((76, 1, 400), (124, 1, 400), (300, 1, 200), (300, 10, 60))
+REPEATS = 3
+
+
+def predicted_shifts(structure: csr.Structure) -> csr.ShiftList:
+    rows = zip(structure.topology.residues, csr.predict_shifts(structure, "sparta").shift[0].tolist(), strict=True)
+    return csr.ShiftList(
+        [
+            csr.Shift(residue.chain, residue.number, residue.icode, residue.parent, nucleus, shift)
+            for residue, row in rows
+            for nucleus, shift in zip(csr.NUCLEI, row, strict=True)
+            if np.isfinite(shift)
+        ]
+    )
+
+
+def step_seconds(restraint: csr.ShiftRestraint, frames: torch.Tensor) -> float:
+    restraint.energy_and_gradient(frames[0])
+    start = time.perf_counter()
+    for frame in frames:
+        restraint.energy_and_gradient(frame)
+    return (time.perf_counter() - start) / len(frames)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "inputs", type=Path, help="folder with camshift.db and CS2BACKBONE inputs in 76/, 124/ and 300/"
+    )
+    parser.add_argument("--predictors", nargs="+", choices=PREDICTORS, default=PREDICTORS)
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    table: dict[str, list[float]] = {}
+    for size, copies, steps in CASES:
+        with tempfile.TemporaryDirectory() as scratch:
+            structure = csr.read_structure(camshift.lay_out(arguments.inputs, size, copies, Path(scratch)))
+            walk = np.random.default_rng(0).normal(0, 0.01, (steps, *structure.coords.shape[1:])).cumsum(0)
+            frames = (structure.coords.numpy() + walk).astype(np.float32)
+            times = [camshift.step_seconds(frames, Path(scratch)) for _ in range(REPEATS)]
+        table.setdefault("CamShift", []).append(statistics.median(times))
+        shifts = predicted_shifts(structure)
+        for predictor in arguments.predictors:
+            for compiled in (True, False):
+                restraint = csr.ShiftRestraint(structure.topology, shifts, predictor, compiled)
+                # Eager steps are slow enough to time on a tenth of the walk.
+                timed = torch.from_numpy(frames if compiled else frames[: steps // 10])
+                times = [step_seconds(restraint, timed) for _ in range(REPEATS)]
+                table.setdefault(f"`{predictor}`, {'compiled' if compiled else 'eager'}", []).append(
+                    statistics.median(times)
+                )
+    print("| ms a step |", " | ".join(f"{size * copies:,} residues" for size, copies, _ in CASES), "|")
+    print("|---" * (len(CASES) + 1) + "|")
+    for name, row in table.items():
+        print(f"| {name} |", " | ".join(f"{1000 * seconds:.3g}" for seconds in row), "|")
+
+
+if __name__ == "__main__":
+    main()
