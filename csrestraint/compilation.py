@@ -29,7 +29,6 @@ _INDUCTOR_OPTIONS = {
     # Store what is used twice, or gathers are repeated in every loop that reads them.
     "realize_reads_threshold": 1,
     "cpp.enable_floating_point_contract_flag": "fast",
-    "memory_planning": True,
 }
 
 _SHORT_PRODUCT = 6

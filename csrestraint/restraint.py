@@ -79,6 +79,7 @@ class ShiftRestraint(torch.nn.Module):
         observed: (residues, nuclei) the scored shifts in ppm, as measured; NaN elsewhere.
     """
 
+    @torch.inference_mode(False)  # tensors made in that mode could never serve a gradient
     def __init__(
         self,
         topology: Topology,

@@ -2,8 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -18,13 +16,15 @@ from csrestraint.io.structure_files import read_model_runs
 from csrestraint.prediction.weights import load_network
 from csrestraint.progress import progress
 from csrestraint.restraint import ShiftRestraint
+from csrestraint.runs import Run
 from csrestraint.shifts.shift_list import ResidueId, ShiftList
-from csrestraint.structure.residues import AMINO_ACIDS, NUCLEI
-from csrestraint.structure.topology import Topology
+from csrestraint.structure.residues import NUCLEI
 
 logger = logging.getLogger(__name__)
 
 _ShiftId = tuple[ResidueId, str]
+# The least that a missing shift costs: three times what one costs in a good structure.
+_LEAST_CHARGE = 3.0
 
 
 class ModelScore(NamedTuple):
@@ -36,16 +36,17 @@ class ModelScore(NamedTuple):
     chi2: float | None
     status: str
     shifts: int = 0  # how many were scored on this model
-    missing: int = 0  # how many only other models have; each is charged the worst misfit that it got there
+    missing: int = 0  # how many only other models have; each is charged its worst term there, and at least 3
 
 
-@dataclass
 class _Scorer:
-    """Scores the models of one topology in batches, and remembers each shift's worst misfit."""
+    """Scores the models of one topology in batches, and notes what each shift would cost a model that lacks it."""
 
-    restraint: ShiftRestraint
-    shift_ids: frozenset[_ShiftId]
-    waiting: list[tuple[int, Tensor]] = field(default_factory=list)
+    def __init__(self, restraint: ShiftRestraint) -> None:
+        self.restraint = restraint
+        scored = np.argwhere(np.isfinite(restraint.observed[restraint.match.residues[:, 0]]))
+        self.shift_ids = frozenset((restraint.match.targets[row], NUCLEI[column]) for row, column in scored)
+        self.waiting: list[tuple[int, Tensor]] = []
 
     @torch.no_grad()
     def flush(self, scores: list[ModelScore], worst: dict[_ShiftId, float]) -> None:
@@ -56,25 +57,14 @@ class _Scorer:
         _, misfit = self.restraint.compare(torch.stack(coords))
         for row, chi2 in zip(rows, misfit.chi2.tolist(), strict=True):
             scores[row] = scores[row]._replace(chi2=chi2)
-        for target, terms in zip(self.restraint.match.targets, misfit.terms.amax(0).T.tolist(), strict=True):
+        charges = misfit.terms.amax(0).maximum(_LEAST_CHARGE * self.restraint.score.weights)
+        for target, terms in zip(self.restraint.match.targets, charges.T.tolist(), strict=True):
             for nucleus, term in zip(NUCLEI, terms, strict=True):
                 worst[target, nucleus] = max(term, worst.get((target, nucleus), 0.0))
 
 
-def _with_cysteines_of(first: Topology, topology: Topology) -> Topology:
-    """One assignment serves a whole run, so that an unfolded decoy does not turn reduced."""
-    ours, theirs = (np.flatnonzero(each.amino_acids == AMINO_ACIDS.index("CYS")) for each in (topology, first))
-    oxidised = np.zeros(len(topology.residues), bool)
-    if len(ours) == len(theirs):
-        oxidised[ours] = first.oxidised[theirs]
-    else:
-        labels = {first.residues[row].label for row in np.flatnonzero(first.oxidised)}
-        oxidised[ours] = [topology.residues[row].label in labels for row in ours]
-    return replace(topology, oxidised=oxidised)
-
-
 def score_models(
-    paths: str | PathLike | Sequence[str | PathLike],
+    paths: str | PathLike | Iterable[str | PathLike],
     shifts: ShiftList,
     predictor: str | PathLike = DEFAULT_PREDICTOR,
     *,
@@ -93,54 +83,40 @@ def score_models(
     Raises:
         InputError: no model could be scored.
     """
-    paths = [paths] if isinstance(paths, str | PathLike) else paths
-    pairs = None if disulfides is None else list(disulfides)
+    paths = [paths] if isinstance(paths, str | PathLike) else list(paths)
     where = choose_device(device)
-    network = load_network(predictor).to(where)
-
-    @lru_cache(maxsize=16)
-    def scorer_for(topology: Topology) -> _Scorer:
-        restraint = ShiftRestraint(topology, shifts, network, skin=0.0, **options)
-        scored = np.argwhere(np.isfinite(restraint.observed[restraint.match.residues[:, 0]]))
-        return _Scorer(restraint, frozenset((restraint.match.targets[row], NUCLEI[column]) for row, column in scored))
-
+    run = Run(shifts, load_network(predictor).to(where), disulfides, **options)
     scores: list[ModelScore] = []
     shift_ids: list[frozenset[_ShiftId]] = []
     worst: dict[_ShiftId, float] = {}
-    first: Topology | None = None
-    current: _Scorer | None = None
+    scorer: _Scorer | None = None
     for path in progress(paths, "Scoring"):
         for models, structure in read_model_runs(path, chains=chains):
             try:
                 if isinstance(structure, InputError):
                     raise structure
-                topology = structure.topology
-                if pairs is not None:
-                    topology = topology.with_disulfides(pairs)
-                elif first is not None:
-                    topology = _with_cysteines_of(first, topology)
-                    if topology != structure.topology:
-                        logger.warning(
-                            f"{path}: scored with the first structure's disulfides, not its own; see --disulfides"
-                        )
-                scorer = scorer_for(topology)
+                restraint = run.restraint(path, structure.topology)
             except InputError as error:
                 scores += [ModelScore(str(path), model, None, None, str(error)) for model in models]
                 shift_ids += [frozenset()] * len(models)
                 continue
-            first = first or topology
-            if current and current is not scorer:
-                current.flush(scores, worst)
-            current = scorer
+            if scorer is None or scorer.restraint is not restraint:
+                if scorer:
+                    scorer.flush(scores, worst)
+                scorer = _Scorer(restraint)
             for model, coords in zip(models, structure.coords, strict=True):
                 scorer.waiting.append((len(scores), coords))
                 scores.append(ModelScore(str(path), model, None, None, "ok", len(scorer.shift_ids)))
                 shift_ids.append(scorer.shift_ids)
-                if len(scorer.waiting) >= batch_size(len(topology.residues), where):
+                if len(scorer.waiting) >= batch_size(len(restraint.topology.residues), where):
                     scorer.flush(scores, worst)
-    if current is None:
-        raise InputError(scores[0].status if scores else "no structure given; name at least one file")
-    current.flush(scores, worst)
+    failed = [score for score in scores if score.status != "ok"]
+    for score in failed[scorer is None :]:
+        reason = score.status.removeprefix(f"{score.structure}: ")
+        logger.warning(f"{score.structure}: model {score.model} is not scored: {reason}")
+    if scorer is None:
+        raise InputError(failed[0].status if failed else "no structure given; name at least one file")
+    scorer.flush(scores, worst)
     return list(_ranked(scores, shift_ids, worst))
 
 
@@ -155,9 +131,4 @@ def _ranked(
     )
     ranks = np.searchsorted(np.sort(totals), totals) + 1
     for score, total, rank in zip(scores, totals.tolist(), ranks.tolist(), strict=True):
-        if score.chi2 is None:
-            reason = score.status.removeprefix(f"{score.structure}: ")
-            logger.warning(f"{score.structure}: model {score.model} is not scored: {reason}")
-            yield score
-        else:
-            yield score._replace(rank=rank, chi2=total, missing=len(every) - score.shifts)
+        yield score if score.chi2 is None else score._replace(rank=rank, chi2=total, missing=len(every) - score.shifts)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csrestraint.errors import InputError
+from csrestraint.errors import InputError, require_type
 from csrestraint.prediction.network import Network
 from csrestraint.shifts.matching import ShiftMatch, match_shifts
 from csrestraint.shifts.referencing import REFERENCES, deuterium_shifts, estimate_offsets, oxidised_by_shift
@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 # An offset this many standard errors from zero is worth a warning.
 _NOTABLE_OFFSET = 3.0
+_LARGEST_NUMBER = 1e6
 
 
 class Targets(NamedTuple):
@@ -33,8 +34,10 @@ def by_nucleus(values: Mapping[str, float], default: float, what: str) -> np.nda
     """(nuclei,) from a mapping such as {"CA": 2.7}."""
     named = {name.upper(): value for name, value in values.items()}
     for name, value in named.items():
-        if name not in NUCLEI or not np.isfinite(value):
-            raise InputError(f"{what}: {name}={value} is not usable; give a number for any of {', '.join(NUCLEI)}")
+        if name not in NUCLEI or not abs(value) <= _LARGEST_NUMBER:
+            raise InputError(
+                f"{what}: {name}={value} is not usable; give up to {_LARGEST_NUMBER:g} for any of {', '.join(NUCLEI)}"
+            )
     return np.array([named.get(nucleus, default) for nucleus in NUCLEI], float)
 
 
@@ -42,6 +45,8 @@ def prepare_targets(
     topology: Topology, shifts: ShiftList, network: Network, offsets: Mapping[str, float] | None, deuterated: bool
 ) -> Targets:
     """Match the shifts, estimate their offsets unless given, and let CB settle each cysteine. All is logged."""
+    require_type(topology, Topology, "pass read_structure(path).topology")
+    require_type(shifts, ShiftList, "pass read_shifts(path)")
     match = match_shifts(topology, shifts)
     amino_acids = topology.amino_acids[match.residues[:, 0]]
     is_cysteine = amino_acids == AMINO_ACIDS.index("CYS")

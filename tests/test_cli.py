@@ -99,9 +99,22 @@ def test_score_has_a_row_for_every_model(table, tmp_path, protein, shifts):
 
 
 def test_a_model_gains_nothing_by_lacking_residues(table, tmp_path):
-    whole, part = table("score", UBIQUITIN, save(ubiquitin(1, 50), tmp_path / "part.pdb"), *MEASURED)
-    assert (whole["rank"], whole["missing"]) == ("1", "0")
-    assert int(part["shifts"]) + int(part["missing"]) == int(whole["shifts"]) > int(part["shifts"])
+    """Even a perfect fragment stays behind a whole model that is a little off."""
+    blurred = ubiquitin()
+    for place, site in enumerate(blurred[0].all()):
+        site.atom.pos += gemmi.Position(0.2 * (place % 3 - 1), 0.2 * (place % 2), 0)
+    paths = save(blurred, tmp_path / "whole.pdb"), save(ubiquitin(1, 60), tmp_path / "part.pdb")
+    for options in ([], ["--residues", "2-30", "--residues", "62-70"]):
+        whole, part = table("score", *paths, *MEASURED, *options)
+        assert (whole["rank"], whole["missing"], part["rank"]) == ("1", "0", "2")
+        assert int(part["shifts"]) + int(part["missing"]) == int(whole["shifts"]) > int(part["shifts"])
+
+
+def test_output_can_be_redirected_while_a_bar_is_shown(run, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    _, output, messages = run("torsions", UBIQUITIN, UBIQUITIN)
+    assert output.count("MET A:1") == 2 and "Reading" in messages
 
 
 def test_one_assignment_of_cysteines_serves_the_whole_run(tmp_path, shifts):
@@ -152,6 +165,10 @@ def test_output_never_replaces_an_input(run, tmp_path):
         ("link.csv", "also an input"),
         ("no/out.csv", "folder"),
         (".", "folder"),
+        ("new/", "folder"),
+        ("", "folder"),
+        ("/dev/stdout", "stream"),
+        ("x" * 300, "too long"),
     ):
         status, _, messages = run("predict", "model.pdb", "-o", output)
         assert status == 1 and cause in messages

@@ -173,7 +173,7 @@ def test_weights_and_selection(protein, shifts, restraint):
         ({"weights": {"CG": 1}}, "CG"),
         ({"weights": {"N": -1}}, "negative"),
         ({"weights": dict.fromkeys(csr.NUCLEI, 0)}, "no shift"),
-        ({"residues": "80-90"}, "choose within A:1-76"),
+        ({"residues": "80-90"}, "it has A:1-76"),
         ({"residues": "helix"}, "cannot read"),
         ({"offsets": {"N": float("nan")}}, "not usable"),
         ({"sigma": "own"}, "fixed"),
@@ -182,6 +182,17 @@ def test_weights_and_selection(protein, shifts, restraint):
 def test_bad_options_are_explained(protein, shifts, options, cause):
     with pytest.raises(csr.InputError, match=cause):
         csr.ShiftRestraint(protein.topology, shifts, "fast", **options)
+
+
+def test_easy_slips_are_explained(protein, shifts, restraint, caplog):
+    for arguments, cause in (((protein, shifts), r"\.topology"), ((protein.topology, "shifts.str"), "read_shifts")):
+        with pytest.raises(csr.InputError, match=cause):
+            csr.ShiftRestraint(*arguments)
+    restraint(protein.coords / 10)
+    assert "nanometres" in caplog.text
+    with torch.inference_mode():
+        made_there = csr.ShiftRestraint(protein.topology, shifts, "fast")
+    assert made_there.energy_and_gradient(protein.coords)[1].any()
 
 
 def test_copies_of_a_chain_are_averaged(read, shifts):

@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 
 def each_model(
-    paths: Sequence[str], chains: list[str] | None, work: Callable[["Structure"], Iterator[Result]]
+    paths: Sequence[str], chains: list[str] | None, work: Callable[[str, "Structure"], Iterator[Result]]
 ) -> Iterator[tuple[str, int, Result]]:
     """Each model's path, number and result. One that fails is reported and skipped, unless all do."""
     from csrestraint.io.structure_files import read_model_runs
@@ -31,7 +31,7 @@ def each_model(
             try:
                 if isinstance(structure, InputError):
                     raise structure
-                for model, result in zip(models, work(structure), strict=True):
+                for model, result in zip(models, work(path, structure), strict=True):
                     succeeded = True
                     yield path, model, result
             except InputError as error:

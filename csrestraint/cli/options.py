@@ -15,7 +15,7 @@ Predictor = Annotated[str, Option(metavar="NAME", help="accurate, fast, sparta, 
 Device = Annotated[str, Option(metavar="NAME", help="cpu, cuda, cuda:N, or auto for a GPU when there is one.")]
 Chains = Annotated[list[str] | None, Option("--chain", metavar="A,B", help="Leave all other chains out.")]
 Disulfides = Annotated[
-    str | None,
+    list[str] | None,
     Option(metavar="PAIRS", help="Such as 5-55,A:14-B:38, or none. By default, from CB shifts and the structure."),
 ]
 SequenceFile = Annotated[
@@ -25,7 +25,7 @@ ListName = Annotated[
     str | None, Option("--shift-list", metavar="NAME", help="Which list of the file, by name or number.")
 ]
 Offsets = Annotated[
-    str | None,
+    list[str] | None,
     Option(metavar="N=1,CA=-2.7", help="Add these ppm to the measured shifts, or none. By default they are fitted."),
 ]
 Deuterated = Annotated[bool, Option("--deuterated", help="Correct CA and CB for a perdeuterated sample.")]
@@ -33,29 +33,31 @@ Deuterated = Annotated[bool, Option("--deuterated", help="Correct CA and CB for 
 _RESIDUE = r"(?:[^:]+:)?-?\d+[A-Za-z]?"
 
 
-def _parts(text: str) -> list[str]:
-    return [] if text.lower() == "none" else re.sub(r"\s*=\s*", "=", text).replace(",", " ").split()
+def _parts(texts: list[str]) -> list[str]:
+    """The items of an option that may be given several times."""
+    words = re.sub(r"\s*=\s*", "=", " ".join(texts)).replace(",", " ").split()
+    return [word for word in words if word.lower() != "none"]
 
 
 def parse_chains(chains: list[str] | None) -> list[str] | None:
     return [name.strip() for text in chains for name in text.split(",")] if chains else None
 
 
-def parse_disulfides(text: str | None) -> list[tuple[str, str]] | None:
-    if text is None:
+def parse_disulfides(texts: list[str] | None) -> list[tuple[str, str]] | None:
+    if not texts:
         return None
     pairs = []
-    for part in _parts(text):
+    for part in _parts(texts):
         if not (found := re.fullmatch(f"({_RESIDUE})-({_RESIDUE})", part)):
             raise InputError(f"--disulfides: cannot read {part!r}; write pairs such as 5-55,A:14-B:38")
         pairs.append((found[1], found[2]))
     return pairs
 
 
-def parse_by_nucleus(text: str | None, option: str) -> dict[str, float] | None:
-    if text is None:
+def parse_by_nucleus(texts: list[str] | None, option: str) -> dict[str, float] | None:
+    if not texts:
         return None
     try:
-        return {name: float(value) for name, value in (part.split("=") for part in _parts(text))}
+        return {name: float(value) for name, value in (part.split("=") for part in _parts(texts))}
     except ValueError:
-        raise InputError(f"{option}: cannot read {text!r}; write it as N=1.5,CA=2") from None
+        raise InputError(f"{option}: cannot read {' '.join(texts)!r}; write it as N=1.5,CA=2") from None

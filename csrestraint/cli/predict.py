@@ -1,7 +1,6 @@
 """The `predict` command."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Option
@@ -47,7 +46,7 @@ def predict(
     deuterated: options.Deuterated = False,
 ) -> None:
     """Predict N, C, CA, CB, H and HA shifts, in ppm, each with its expected error."""
-    if output:
+    if output is not None:
         check_output(output, [*structures, shifts, sequence, predictor])
     if not shifts and (offsets or deuterated or sequence or shift_list):
         raise InputError(
@@ -55,37 +54,33 @@ def predict(
         )
     import torch
 
-    from csrestraint import ShiftRestraint, Structure, predict_shifts, read_shifts
+    from csrestraint import Structure, predict_shifts, read_shifts
     from csrestraint.devices import batch_size, choose_device
     from csrestraint.prediction.weights import load_network
     from csrestraint.restraint import Breakdown
+    from csrestraint.runs import Run
 
     where, pairs = choose_device(device), options.parse_disulfides(disulfides)
     fixed_offsets = options.parse_by_nucleus(offsets, "--offsets")
     network = load_network(predictor).to(where)
     measured = read_shifts(shifts, sequence=sequence, shift_list=shift_list) if shifts else None
-
-    @lru_cache(maxsize=4)
-    def restraint_for(topology: "Topology") -> ShiftRestraint:
-        assert measured is not None
-        return ShiftRestraint(topology, measured, network, offsets=fixed_offsets, deuterated=deuterated, skin=0.0)
+    run = Run(measured, network, pairs, offsets=fixed_offsets, deuterated=deuterated) if measured else None
 
     @torch.no_grad()
-    def work(structure: Structure) -> Iterator[_Result]:
-        topology = structure.topology if pairs is None else structure.topology.with_disulfides(pairs)
-        if measured is None:
-            for shift, sigma in zip(
-                *predict_shifts(Structure(topology, structure.coords), network, device=device), strict=True
-            ):
+    def work(path: str, structure: Structure) -> Iterator[_Result]:
+        topology = structure.topology
+        if run is None:
+            given = Structure(topology if pairs is None else topology.with_disulfides(pairs), structure.coords)
+            for shift, sigma in zip(*predict_shifts(given, network, device=device), strict=True):
                 yield _Result(topology, shift, sigma)
             return
-        restraint = restraint_for(topology)
+        restraint = run.restraint(path, topology)
         for batch in structure.coords.split(batch_size(len(topology.residues), where)):
             for parts in map(Breakdown._make, zip(*restraint.breakdown(batch), strict=True)):
                 yield _Result(topology, parts.shift, parts.sigma, torch.as_tensor(restraint.observed), parts)
 
     results = each_model(structures, options.parse_chains(chain), work)
-    if output:
+    if output is not None:
         header = (*RESIDUE_COLUMNS, "atom", "shift", "sigma", *(("observed", "offset", "z") if measured else ()))
         write_table(output, header, (row for result in results for row in _rows(*result)))
         return

@@ -24,13 +24,15 @@ def score(
     shift_list: options.ListName = None,
     offsets: options.Offsets = None,
     deuterated: options.Deuterated = False,
-    weights: Annotated[str | None, Option(metavar="H=0.5,N=0", help="Factors on the terms of these nuclei.")] = None,
-    residues: Annotated[str | None, Option(metavar="2-70,A:75", help="Score only these residues.")] = None,
+    weights: Annotated[
+        list[str] | None, Option(metavar="H=0.5,N=0", help="Factors on the terms of these nuclei.")
+    ] = None,
+    residues: Annotated[list[str] | None, Option(metavar="2-70,A:75", help="Score only these residues.")] = None,
     square: Annotated[bool, Option("--square", help="Sum plain z², without damping outliers.")] = False,
     sigma: Annotated[str, Option(metavar="KIND", help="fixed, or predicted from each conformation.")] = "fixed",
 ) -> None:
     """Rank models by the χ² of their predicted against the measured shifts."""
-    if output:
+    if output is not None:
         check_output(output, [*structures, shifts, sequence, predictor])
     from csrestraint import read_shifts, score_models
 
@@ -43,12 +45,12 @@ def score(
         disulfides=options.parse_disulfides(disulfides),
         offsets=options.parse_by_nucleus(offsets, "--offsets"),
         weights=options.parse_by_nucleus(weights, "--weights"),
-        residues=residues,
+        residues=",".join(residues) if residues else None,
         deuterated=deuterated,
         robust=not square,
         sigma=sigma.lower(),
     )
-    if output:
+    if output is not None:
         rows = (
             (as_text(s.structure), s.model, s.rank, number(s.chi2, 3), as_text(s.status), s.shifts, s.missing)
             for s in scores

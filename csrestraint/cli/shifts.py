@@ -19,10 +19,10 @@ def shifts(
     from csrestraint import NUCLEI, read_shifts
     from csrestraint.shifts.shift_list import residue_label
 
-    if output:
+    if output is not None:
         check_output(output, [file, sequence])
     found = read_shifts(file, sequence=sequence, shift_list=shift_list).shifts
-    if output:
+    if output is not None:
         rows = (
             (
                 as_text(s.chain),

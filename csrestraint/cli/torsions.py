@@ -12,13 +12,13 @@ def torsions(structures: Structures, output: Output = None, chain: Chains = None
     """List backbone and side-chain torsion angles, in degrees."""
     from csrestraint import TORSIONS, Structure, Topology, torsion_angles
 
-    def measure(structure: Structure) -> Iterator[tuple[Topology, list[list[float]]]]:
+    def measure(_: str, structure: Structure) -> Iterator[tuple[Topology, list[list[float]]]]:
         for batch in structure.coords.split(100):
             for angles in torsion_angles(structure.topology, batch.double()).tolist():
                 yield structure.topology, angles
 
     results = each_model(structures, parse_chains(chain), measure)
-    if output:
+    if output is not None:
         check_output(output, structures)
         rows = (
             (*cells, *(number(angle, 2) for angle in row))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import torch
@@ -15,8 +16,9 @@ _SLOT_MULTIPLE = 8
 _ALL_PAIRS_LIMIT = 1500
 # Cells along an axis. Points past the last one share it, which costs time and loses no pair.
 _CELLS = 2**12
-# Centres searched at once, to bound the memory taken by rejected candidates.
-_CHUNK = 4096
+# Candidate pairs looked at in one go, which bounds the memory that the rejected ones take.
+_CANDIDATES = {"cpu": 2**19, "cuda": 2**27}
+_CANDIDATES_IN_CELLS = 256  # for a centre, roughly
 
 
 class Neighbours(NamedTuple):
@@ -60,14 +62,17 @@ def _compare_all(centres: Tensor, partners: Tensor, cutoff: float) -> Iterator[P
     c, p = centres.double(), partners.double()
     left = torch.stack([*(-2 * c), dot(c, c), torch.ones_like(c[0])], -1)
     right = torch.stack([*p, torch.ones_like(p[0]), dot(p, p)], 1)
-    count = centres.shape[-1]
-    conformers = max(1, _CHUNK // max(count, 1) // 8)
-    for start in range(0, len(left), conformers):
-        squares = (left[start : start + conformers] @ right[start : start + conformers]).flatten()
+    count, choices = centres.shape[-1], max(partners.shape[-1], 1)
+    rows = max(1, _CANDIDATES[centres.device.type] // choices)
+    conformers = max(1, rows // max(count, 1))
+    # Several whole conformers at a time, or parts of one.
+    for start, first in product(range(0, len(left), conformers), range(0, max(count, 1), rows)):
+        some = slice(start, start + conformers)
+        squares = (left[some, first : first + rows] @ right[some]).flatten()
         near = (squares < cutoff**2).nonzero().squeeze(1)
-        row = near // partners.shape[-1]
+        row = near // choices
         yield Pairs(
-            row + start * count, near - row * partners.shape[-1], squares.index_select(0, near).to(centres.dtype)
+            row + (start * count + first), near - row * choices, squares.index_select(0, near).to(centres.dtype)
         )
 
 
@@ -86,8 +91,9 @@ def _compare_in_cells(centres: Tensor, partners: Tensor, cutoff: float) -> Itera
     centres, partners, numbers = centres.flatten(1), partners.flatten(1)[:, order], order % count
     # Three cells in a row along z have consecutive keys, so 27 cells are 9 runs of the sorted partners.
     steps = torch.tensor([(x * _CELLS + y) * _CELLS for x in (-1, 0, 1) for y in (-1, 0, 1)], device=device)
-    for start in range(0, max(len(homes), 1), _CHUNK):
-        runs = (homes[start : start + _CHUNK, None] + steps).flatten()
+    chunk = _CANDIDATES[device.type] // _CANDIDATES_IN_CELLS
+    for start in range(0, max(len(homes), 1), chunk):
+        runs = (homes[start : start + chunk, None] + steps).flatten()
         first = torch.searchsorted(keys, runs - 1)
         sizes = torch.searchsorted(keys, runs + 2) - first
         run = torch.repeat_interleave(sizes)

@@ -38,6 +38,7 @@ def torsion_angles(topology: Topology, coords: Tensor) -> Tensor:
     Returns:
         (..., residues, 7) in degrees; NaN where undefined.
     """
+    topology.check_shape(coords.shape)
     atoms = torch.as_tensor(torsion_atoms(topology), device=coords.device)
     bonds = take(coords.movedim(-1, 0), atoms.clamp(min=0)).diff(dim=-3)
     degrees = torch.atan2(*torsion(*bonds.unbind(-3))).rad2deg()

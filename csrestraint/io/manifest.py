@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from csrestraint.errors import InputError
-from csrestraint.io.text import read_lines
+from csrestraint.io.text import read_text
 
 MOST_BYTES = 16 * 2**20
 _REQUIRED = ("structure", "shifts", "cluster")
@@ -25,9 +25,9 @@ def read_manifest(path: str | PathLike) -> list[ManifestRow]:
 
     Paths are relative to the manifest's folder.
     """
-    lines = read_lines(path, MOST_BYTES)
+    lines = read_text(path, MOST_BYTES).splitlines(keepends=True)
     headers = (
-        (start, delimiter, [title.strip(" \"'").lower() for title in line.split(delimiter)])
+        (start, delimiter, [title.strip(" \"'\n").lower() for title in line.split(delimiter)])
         for start, line in enumerate(lines, 1)
         for delimiter in ",;\t|"
     )
@@ -36,19 +36,23 @@ def read_manifest(path: str | PathLike) -> list[ManifestRow]:
         raise InputError(f"{path}: no header found; give a CSV file with the columns {', '.join(_REQUIRED)}")
     start, delimiter, titles = found
     folder, rows = Path(path).parent, []
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
             cell = {title: value.strip() for title, value in zip(titles, cells, strict=False)}
             if not any(cell.values()):
                 continue
+            if any(value.strip() for value in cells[len(titles) :]):
+                raise InputError(
+                    f"{path}: line {start + reader.line_num} has more cells than titles; quote any with a {delimiter}"
+                )
             if missing := [title for title in _REQUIRED if not cell.get(title)]:
                 raise InputError(f"{path}: line {start + reader.line_num} has no {missing[0]}; fill it in")
             entry = cell.get("entry") or cell["shifts"]
             paths = folder / cell["structure"], folder / cell["shifts"]
             rows.append(ManifestRow(*paths, entry, cell["cluster"], cell.get("twin") or entry))
     except csv.Error as error:
-        raise InputError(f"{path}: line {start + reader.line_num}: {error}; save it again as CSV") from None
+        raise InputError(f"{path}: line {start + reader.line_num}: {error}; check its quotation marks") from None
     if not rows:
         raise InputError(f"{path}: no rows under the header; list a structure and its shifts on each")
     return rows

@@ -3,41 +3,55 @@
 import csv
 import io
 import os
+import tempfile
+import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
 
 from csrestraint.errors import InputError
 
+# These can lead to a real file, such as a log that the shell is appending to.
+_STREAMS = ("/dev/std", "/dev/fd/", "/proc/")
+
 
 def check_output(path: str | PathLike, inputs: Iterable[str | PathLike | None]) -> None:
     """Raise InputError, before any work is done, if `path` cannot or must not be written."""
-    target = Path(path)
-    if not target.resolve().parent.is_dir():
-        raise InputError(f"{path}: its folder does not exist; make it or choose another path")
-    if not target.exists():
-        return
-    if not target.is_file():
-        raise InputError(f"{path}: is a folder or a device; give the name of a file")
-    if any(source is not None and Path(source).exists() and target.samefile(source) for source in inputs):
-        raise InputError(f"{path}: is also an input; choose another name for the output")
+    text, target = os.fspath(path), Path(path)
+    try:
+        if (
+            text in ("", "-")
+            or text.endswith(("/", os.sep))
+            or text.startswith(_STREAMS)
+            or (target.exists() and not target.is_file())
+        ):
+            raise InputError(f"{text!r}: the output cannot be a folder or a stream; give the name of a file")
+        if target.exists() and any(source and os.path.exists(source) and target.samefile(source) for source in inputs):  # noqa: PTH110
+            raise InputError(f"{path}: is also an input; choose another name for the output")
+        tempfile.TemporaryFile(dir=target.resolve().parent).close()
+    except (OSError, RuntimeError) as error:
+        raise _unwritable(path, error) from None
+
+
+def _unwritable(path: str | PathLike, error: Exception) -> InputError:
+    return InputError(f"{path}: cannot be written ({getattr(error, 'strerror', error)}); choose another folder or name")
 
 
 @contextmanager
 def replacing(path: str | PathLike) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once the block has ended without an error."""
     target = Path(path).resolve()
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    partial = target.with_name(f".csrestraint-{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
             yield file
         partial.replace(target)
     except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror}); choose another place") from None
+        raise _unwritable(path, error) from None
     finally:
-        if partial.exists():
+        with suppress(OSError):
             partial.unlink()
 
 

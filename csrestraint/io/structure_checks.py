@@ -10,8 +10,8 @@ import numpy as np
 
 from csrestraint.errors import InputError
 from csrestraint.geometry.neighbours import find_pairs
-from csrestraint.structure.assembly import LONGEST_PEPTIDE_BOND, Group
-from csrestraint.structure.residues import BACKBONE, HEAVY_ATOMS
+from csrestraint.structure.assembly import LONGEST_PEPTIDE_BOND, Group, disulfide_shares
+from csrestraint.structure.residues import BACKBONE, HEAVY_ATOMS, SHORTEST_MEDIAN_BOND
 from csrestraint.structure.structure import Structure
 from csrestraint.structure.topology import Topology, name_residues
 
@@ -20,11 +20,34 @@ logger = logging.getLogger(__name__)
 # Distances in Å.
 _LONGEST_REACH = 12.0  # from CA to an atom of its residue; arginine spans under 8
 _WIDEST_LOOP = 40.0  # across a missing loop that the numbering does not show
+_WIDEST_ALTERNATE = 3.0  # between two places of one CA
+_SUPERPOSED = 2.0  # between the CA of two residues
 _LIGAND_CONTACT = 4.5
 
 _OXT = BACKBONE.index("OXT")
 _WATERS = {"HOH", "DOD", "WAT", "H2O", "SOL", "TIP", "TP3", "SPC", "T3P", "T4P"}
 _HEAVY_ATOM_COUNTS = np.array([len(atoms) - 1 for atoms in HEAVY_ATOMS.values()])  # without OXT
+
+
+def check_repeats(path: str | PathLike, groups: Sequence[Group], names: Sequence[str], coords: np.ndarray) -> None:
+    """Refuse chains or frames that share their numbers, which gemmi merges, and report other repeated atom names.
+
+    Args:
+        coords: (atoms, 3) in Å.
+    """
+    own_names = ((group, names[group.atoms.start : group.atoms.stop]) for group in groups)
+    amino_acids = [(group, own) for group, own in own_names if "CA" in own and "N" in own]
+    doubled = [(group, own) for group, own in amino_acids if own.count("CA") > 1]
+    for group, own in doubled:
+        alphas = coords[group.atoms][[name == "CA" for name in own]]
+        if len(doubled) == len(amino_acids) or np.linalg.norm(alphas[-1] - alphas[0]) > _WIDEST_ALTERNATE:
+            raise InputError(
+                f"{group.name} {group.number}{group.icode} comes twice in one chain; "
+                "put TER between chains, and END between frames"
+            )
+    heavy = ([name for name in own if name[:1] in "CNOS"] for _, own in amino_acids)
+    if repeats := sum(len(own) - len(set(own)) for own in heavy):
+        logger.warning(f"{path}: {repeats} atoms repeat a name within their residue; the first of each is used")
 
 
 def check_coordinates(topology: Topology, coords: np.ndarray, cell: gemmi.UnitCell, first_model: int) -> None:
@@ -42,7 +65,9 @@ def check_coordinates(topology: Topology, coords: np.ndarray, cell: gemmi.UnitCe
 
     whole = np.flatnonzero((index[:, :3] >= 0).all(1))
     bond = np.median(np.linalg.norm(coords[:, index[whole, 0]] - coords[:, index[whole, 1]], axis=-1), 1)
-    refuse(bond[:, None] < 0.5, whole, "bonds are far too short, as if in nanometres; convert them to Å")
+    refuse(
+        bond[:, None] < SHORTEST_MEDIAN_BOND, whole, "bonds are far too short, as if in nanometres; convert them to Å"
+    )
 
     split = "make the molecule whole across the periodic box, for example with gmx trjconv -pbc mol"
     reach = np.linalg.norm(atoms - coords[:, index[rows, 1]], axis=-1)
@@ -83,6 +108,14 @@ def report_oddities(path: str | PathLike, structure: Structure, others: Sequence
     names = ", ".join(sorted({f"{r.name} as {r.parent}" for r in residues if r.modified}))
     report(modified, f"modified residues are treated as their parents ({names})")
 
+    shares = disulfide_shares(residues, topology.atom_index, structure.coords.numpy())
+    report((shares > 0) & (shares < 1), "a disulfide counts if half of the models have it, and only some do at")
+    xyz = structure.coords[0].T
+    if len({residue.chain for residue in residues}) > 1:
+        alphas = xyz[:, topology.atom_index[backbone, 1]]
+        if len(find_pairs(alphas, alphas, _SUPERPOSED).centre) > 1.5 * backbone.sum():
+            logger.warning(f"{path}: its chains lie on top of each other; if they are frames, put END between them")
+
     ligand_atoms = [
         (atom, group.name)
         for group in others
@@ -91,7 +124,6 @@ def report_oddities(path: str | PathLike, structure: Structure, others: Sequence
         if not topology.atom_names[atom].lstrip("123").startswith(("H", "Q")) or len(group.atoms) == 1
     ]
     if ligand_atoms:
-        xyz = structure.coords[0].T
         ligands = xyz[:, [atom for atom, _ in ligand_atoms]]
         centre, partner, _ = find_pairs(xyz[:, topology.atom_index[present]], ligands, _LIGAND_CONTACT)
         near = np.zeros(len(residues), bool)

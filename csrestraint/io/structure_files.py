@@ -1,7 +1,6 @@
 """PDB and mmCIF files, through gemmi."""
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
@@ -13,19 +12,12 @@ import numpy as np
 import torch
 
 from csrestraint.errors import InputError
-from csrestraint.io.structure_checks import check_coordinates, report_oddities
-from csrestraint.io.text import read_text
+from csrestraint.io.structure_checks import check_coordinates, check_repeats, report_oddities
+from csrestraint.io.structure_syntax import parse_structures
 from csrestraint.structure.assembly import Group, assemble_topology
-from csrestraint.structure.residues import RESIDUE_ALIASES
 from csrestraint.structure.structure import Structure
 
 logger = logging.getLogger(__name__)
-
-MOST_BYTES = 2**29
-
-# gemmi would read the last letter of a four-letter residue name as part of the chain's.
-_LONG_NAMES = "|".join(re.escape(name) for name in (*RESIDUE_ALIASES, "TIP3", "TIP4") if len(name) == 4)
-_LONG_NAME = re.compile(rf"(\n(?:ATOM  |HETATM).{{11}})({_LONG_NAMES})".encode())
 
 _LABEL = np.dtype([("chain", "S16"), ("number", "i4"), ("icode", "S1"), ("residue", "S8"), ("atom", "S8")])
 
@@ -34,6 +26,7 @@ class _Model(NamedTuple):
     labels: np.ndarray  # (atoms,) of _LABEL
     hetero: np.ndarray  # (atoms,)
     coords: np.ndarray  # (atoms, 3) in Å
+    cell: gemmi.UnitCell
 
 
 def read_structure(path: str | PathLike, *, chains: Iterable[str] | None = None) -> Structure:
@@ -45,8 +38,8 @@ def read_structure(path: str | PathLike, *, chains: Iterable[str] | None = None)
     Args:
         chains: keep only these chains.
     """
-    models, cell = _read_models(path, chains)
-    return _build(path, _common_atoms(path, models), cell)
+    models = _read_models(path, chains)
+    return _build(path, _common_atoms(path, models))
 
 
 def read_model_runs(
@@ -58,14 +51,14 @@ def read_model_runs(
         The run's model numbers, from 1, and its structure or the reason that it has none.
     """
     try:
-        models, cell = _read_models(path, chains)
+        models = _read_models(path, chains)
     except InputError as error:
         yield range(1, 2), error
         return
 
     def build(start: int, stop: int) -> Iterator[tuple[range, Structure | InputError]]:
         try:
-            yield range(start + 1, stop + 1), _build(path, models[start:stop], cell, first=start + 1)
+            yield range(start + 1, stop + 1), _build(path, models[start:stop], first=start + 1)
         except InputError as error:
             if stop - start == 1:
                 yield range(stop, stop + 1), error
@@ -76,23 +69,6 @@ def read_model_runs(
     for _, run in groupby(range(len(models)), key=lambda place: models[place].labels.tobytes()):
         places = list(run)
         yield from build(places[0], places[-1] + 1)
-
-
-def _parse(path: str | PathLike) -> gemmi.Structure:
-    # One byte for each character keeps PDB's columns in place.
-    data = b"\n" + read_text(path, MOST_BYTES).encode("ascii", "replace")
-    try:
-        if b"_atom_site." in data:
-            return gemmi.make_structure_from_block(gemmi.cif.read_string(data[1:])[0])
-        data = _LONG_NAME.sub(
-            lambda found: found[1] + RESIDUE_ALIASES.get(found[2].decode(), "HOH").encode() + b" ", data
-        )
-        return gemmi.read_pdb_string(data[1:], split_chain_on_ter=True)
-    except (RuntimeError, ValueError, IndexError) as error:
-        reason = " ".join(str(error).split())[:200]
-        raise InputError(
-            f"{path}: not a valid PDB or mmCIF structure ({reason}); check it or export it again"
-        ) from None
 
 
 def _chain_names(model: gemmi.Model) -> Iterator[tuple[bytes, int]]:
@@ -114,38 +90,48 @@ def _chain_names(model: gemmi.Model) -> Iterator[tuple[bytes, int]]:
             yield from ((name.encode(), len(residue)) for residue in residues)
 
 
-def _read_models(path: str | PathLike, chains: Iterable[str] | None) -> tuple[list[_Model], gemmi.UnitCell]:
-    parsed = _parse(path)
-    sizes = [model.count_atom_sites() for model in parsed]
-    if not sum(sizes):
-        raise InputError(f"{path}: holds no atoms; give a PDB or mmCIF file")
-    try:
-        flat = gemmi.FlatStructure(parsed)
-    except RuntimeError as error:
-        raise InputError(f"{path}: {error}; shorten names to 7 characters") from None
-    flat.strings_as_numbers = False
-    labels = np.zeros(sum(sizes), _LABEL)
-    labels["chain"], labels["number"], labels["icode"] = flat.chain_ids, flat.resnums, flat.icodes.view("S1")
-    labels["residue"], labels["atom"] = flat.residue_names, flat.atom_names
-    hetero, altlocs, coords = flat.het_flags == ord("H"), flat.altlocs, flat.pos.astype(np.float32)
+def _flatten(path: str | PathLike) -> Iterator[tuple[gemmi.Model, _Model, np.ndarray]]:
+    """Each model as gemmi has it, as arrays, and the alternate location (atoms,) of each atom."""
+    for parsed in parse_structures(path):
+        try:
+            flat = gemmi.FlatStructure(parsed)
+        except RuntimeError as error:
+            raise InputError(f"{path}: {error}; shorten names to 7 characters") from None
+        flat.strings_as_numbers = False
+        ends = np.cumsum([0, *(model.count_atom_sites() for model in parsed)])
+        labels = np.zeros(ends[-1], _LABEL)
+        labels["chain"], labels["number"], labels["icode"] = flat.chain_ids, flat.resnums, flat.icodes.view("S1")
+        labels["residue"], labels["atom"] = flat.residue_names, flat.atom_names
+        hetero, coords, cell = (
+            flat.het_flags == ord("H"),
+            flat.pos.astype(np.float32),
+            gemmi.UnitCell(*parsed.cell.parameters),
+        )
+        for model, part in zip(parsed, map(slice, ends, ends[1:]), strict=True):
+            yield model, _Model(labels[part], hetero[part], coords[part], cell), flat.altlocs[part]
+
+
+def _read_models(path: str | PathLike, chains: Iterable[str] | None) -> list[_Model]:
     wanted = None if chains is None else [chain.encode() for chain in ([chains] if isinstance(chains, str) else chains)]
     models, last_key, alternates = [], None, 0
-    for model, (start, stop) in zip(parsed, pairwise(np.cumsum([0, *sizes])), strict=True):
-        key = labels[start:stop].tobytes(), altlocs[start:stop].tobytes()
+    for parsed, model, altlocs in _flatten(path):
+        key = model.labels.tobytes(), altlocs.tobytes()
         if key != last_key:
-            last_key, named = key, labels[start:stop].copy()
-            names = list(_chain_names(model))
+            last_key, named = key, model.labels.copy()
+            names = list(_chain_names(parsed))
             named["chain"] = np.repeat([name for name, _ in names], [size for _, size in names]) if names else b""
-            keep = _first_alternate(named, altlocs[start:stop])
+            keep = _first_alternate(named, altlocs)
             alternates = max(alternates, int((~keep).sum()))
             if wanted is not None:
                 _require_chains(path, wanted, named["chain"])
                 keep &= np.isin(named["chain"], wanted)
             named = named[keep]
-        models.append(_Model(named, hetero[start:stop][keep], coords[start:stop][keep]))
+        models.append(_Model(named, model.hetero[keep], model.coords[keep], model.cell))
+    if not any(len(model.labels) for model in models):
+        raise InputError(f"{path}: holds no atoms; give a PDB or mmCIF file")
     if alternates:
         logger.warning(f"{path}: kept the first alternate location of each residue, leaving out {alternates} atoms")
-    return models, parsed.cell
+    return models
 
 
 def _require_chains(path: str | PathLike, wanted: Sequence[bytes], present: np.ndarray) -> None:
@@ -193,10 +179,10 @@ def _common_atoms(path: str | PathLike, models: list[_Model]) -> list[_Model]:
     if lost := len(set().union(*places)) - len(common):
         logger.warning(f"{path}: left out {lost} atoms that some models lack")
     picks = [np.array([place[key] for key in common], int) for place in places]
-    return [_Model(*(field[pick] for field in model)) for model, pick in zip(models, picks, strict=True)]
+    return [_Model(m.labels[at], m.hetero[at], m.coords[at], m.cell) for m, at in zip(models, picks, strict=True)]
 
 
-def _build(path: str | PathLike, models: list[_Model], cell: gemmi.UnitCell, first: int = 1) -> Structure:
+def _build(path: str | PathLike, models: list[_Model], first: int = 1) -> Structure:
     labels, hetero = models[0].labels, models[0].hetero
     coords = np.stack([model.coords for model in models])
     starts = np.flatnonzero(_starts(labels, "chain", "number", "icode", "residue")).tolist()
@@ -209,7 +195,8 @@ def _build(path: str | PathLike, models: list[_Model], cell: gemmi.UnitCell, fir
     try:
         names = [name.decode().upper() for name in labels["atom"].tolist()]
         topology, others = assemble_topology(groups, names, coords)
-        check_coordinates(topology, coords, cell, first)
+        check_repeats(path, groups, names, coords[0])
+        check_coordinates(topology, coords, models[0].cell, first)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     structure = Structure(topology, torch.from_numpy(coords))

@@ -1,6 +1,5 @@
 """A trained network bound to one topology."""
 
-import math
 from collections.abc import Sequence
 from os import PathLike
 from typing import NamedTuple, Self
@@ -11,7 +10,7 @@ from torch import Tensor
 
 from csrestraint.defaults import DEFAULT_PREDICTOR
 from csrestraint.devices import batch_size, choose_device
-from csrestraint.errors import InputError
+from csrestraint.errors import InputError, require_type
 from csrestraint.geometry.neighbours import Neighbours
 from csrestraint.geometry.vectors import dot
 from csrestraint.prediction.buffers import Buffers
@@ -48,6 +47,7 @@ class ShiftPredictor(Buffers):
 
     def __init__(self, topology: Topology, predictor: str | PathLike | Network = DEFAULT_PREDICTOR) -> None:
         super().__init__()
+        require_type(topology, Topology, "pass read_structure(path).topology")
         self.topology = topology
         self.network = predictor if isinstance(predictor, Network) else load_network(predictor)
         self.features = self.network.features(topology)
@@ -75,12 +75,11 @@ class ShiftPredictor(Buffers):
 
     def as_batch(self, coords: Tensor) -> Tensor:
         """The caller's coords as (conformers, atoms, 3), in this module's dtype and on its device."""
-        atoms = len(self.topology.atom_names)
-        if not isinstance(coords, Tensor) or not coords.is_floating_point():
-            raise InputError("coords must be a floating-point tensor; convert an array with torch.as_tensor")
-        if coords.shape[-2:] != (atoms, 3) or not coords.numel():
-            raise InputError(f"coords have shape {tuple(coords.shape)}, and this topology needs (..., {atoms}, 3)")
-        return coords.reshape(math.prod(coords.shape[:-2]), atoms, 3).to(self.predictable)
+        require_type(coords, Tensor, "convert an array with torch.as_tensor")
+        self.topology.check_shape(coords.shape)
+        if not coords.is_floating_point():
+            raise InputError(f"coords are {coords.dtype}; give floating-point numbers")
+        return coords.reshape(-1, *coords.shape[-2:]).to(self.predictable)
 
     def place(self, batch: Tensor) -> Placement:
         """The shared geometry of conformers (conformers, atoms, 3)."""
@@ -115,6 +114,7 @@ def predict_shifts(
     structure: Structure, predictor: str | PathLike | Network = DEFAULT_PREDICTOR, *, device: str = "cpu"
 ) -> Prediction:
     """Shifts and σ of every model, (models, residues, nuclei) in ppm; NaN where there is no such nucleus."""
+    require_type(structure, Structure, "pass read_structure(path)")
     where = choose_device(device)
     module = ShiftPredictor(structure.topology, predictor).to(where)
     batches = structure.coords.split(batch_size(len(structure.topology.residues), where))

@@ -60,15 +60,15 @@ def _peptide_bonds(residues: Sequence[Residue], atom_index: np.ndarray, coords: 
     return np.append(False, joined & (chains[1:] == chains[:-1]))
 
 
-def _disulfides(residues: Sequence[Residue], atom_index: np.ndarray, coords: np.ndarray) -> np.ndarray:
-    """(residues,) whether each is a cysteine bonded to another in at least half of the models."""
+def disulfide_shares(residues: Sequence[Residue], atom_index: np.ndarray, coords: np.ndarray) -> np.ndarray:
+    """(residues,) the share of the models (models, atoms, 3) in which each is a cysteine bonded to another."""
     sulfur = atom_index[:, HEAVY_ATOMS["CYS"].index("SG")]
     rows = np.flatnonzero((np.array([residue.parent for residue in residues]) == "CYS") & (sulfur >= 0))
-    sulfurs, oxidised = coords[:, sulfur[rows]], np.zeros(len(residues), bool)
+    sulfurs, shares = coords[:, sulfur[rows]], np.zeros(len(residues))
     for place, row in enumerate(rows):
         close = np.linalg.norm(sulfurs - sulfurs[:, place, None], axis=-1) < _LONGEST_DISULFIDE
-        oxidised[row] = (close.sum(1) > 1).mean() >= 0.5
-    return oxidised
+        shares[row] = (close.sum(1) > 1).mean()
+    return shares
 
 
 def assemble_topology(
@@ -107,4 +107,6 @@ def assemble_topology(
     others += [candidates[row] for row in np.flatnonzero(ligand)]
     kept = tuple(residues[row] for row in np.flatnonzero(~ligand))
     atom_index, linked = atom_index[~ligand], linked[~ligand]
-    return Topology(tuple(atom_names), kept, atom_index, linked, _disulfides(kept, atom_index, coords)), others
+    return Topology(
+        tuple(atom_names), kept, atom_index, linked, disulfide_shares(kept, atom_index, coords) >= 0.5
+    ), others

@@ -2,6 +2,9 @@
 
 NUCLEI = ("N", "C", "CA", "CB", "H", "HA")
 
+# In Å. N-CA bonds shorter than this mean that the coordinates are in another unit.
+SHORTEST_MEDIAN_BOND = 0.5
+
 BACKBONE = ("N", "CA", "C", "O", "OXT")
 
 SIDE_CHAINS = {

@@ -1,5 +1,6 @@
 """What a protein is made of and how it is bonded, apart from where its atoms are."""
 
+import logging
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,8 @@ import numpy as np
 
 from csrestraint.errors import InputError
 from csrestraint.structure.residues import AMINO_ACIDS, HEAVY_ATOMS, NUCLEI, RESIDUE_ALIASES, has_nucleus
+
+logger = logging.getLogger(__name__)
 
 _SELECTION = re.compile(r"(?:([^:]+):)?(-?\d{1,9})(?:([A-Za-z])|-(-?\d{1,9}))?")
 
@@ -85,6 +88,11 @@ class Topology:
         exists = np.array([[has_nucleus(name, nucleus) for nucleus in NUCLEI] for name in AMINO_ACIDS])
         return exists[self.amino_acids] & (self.atom_index[:, :3] >= 0).all(1, keepdims=True)
 
+    def check_shape(self, shape: Sequence[int]) -> None:
+        """Raise InputError unless this is the shape of some coordinates, (..., atoms, 3)."""
+        if tuple(shape[-2:]) != (len(self.atom_names), 3) or 0 in shape:
+            raise InputError(f"coords have shape {tuple(shape)}; this topology needs (..., {len(self.atom_names)}, 3)")
+
     def find_atoms(self, names: str | dict[str, str], step: int = 0) -> np.ndarray:
         """(residues,) where a heavy atom is in `coords`; -1 if missing.
 
@@ -103,16 +111,16 @@ class Topology:
         """(residues,) whether the residue is bonded to the one before (-1) or after (1)."""
         return self.linked if step < 0 else np.roll(self.linked, -1)
 
-    def select(self, selection: str | Iterable[int | str]) -> np.ndarray:
+    def select(self, selection: int | str | Iterable[int | str]) -> np.ndarray:
         """(residues,) whether each is selected, by the file's own numbering.
 
         Args:
             selection: text such as `"2-70,75"` or `"A:2-70,B:52A"`, or any iterable of such parts and of
                 numbers. A part that names no chain applies to all.
         """
-        parts = selection.replace(",", " ").split() if isinstance(selection, str) else map(str, selection)
+        parts = str(selection).replace(",", " ").split() if isinstance(selection, str | int) else map(str, selection)
         chains, numbers, icodes, *_ = map(np.array, zip(*self.residues, strict=True))
-        selected = np.zeros(len(self.residues), bool)
+        selected, absent = np.zeros(len(self.residues), bool), []
         for part in parts:
             if not (found := _SELECTION.fullmatch(part)):
                 raise InputError(f"cannot read {part!r} as residues; write 12, 2-70 or A:2-70")
@@ -121,15 +129,23 @@ class Topology:
             chosen &= (chains == chain) if chain else True
             chosen &= (icodes == icode.upper()) if icode else True
             if not chosen.any():
-                ranges = name_residues(self.residues, range(len(self.residues)))
-                raise InputError(f"the structure has no residue {part}; choose within {ranges}")
+                absent.append(part)
             selected |= chosen
+        if absent:
+            ranges = name_residues(self.residues, range(len(self.residues)))
+            message = f"the structure has no residue {', '.join(absent)}; it has {ranges}"
+            if not selected.any():
+                raise InputError(message)
+            logger.warning(message)
         return selected
 
     def with_disulfides(self, pairs: Iterable[Sequence[int | str]]) -> "Topology":
         """A copy whose only disulfides are these pairs, such as `[(5, 55), ("A:14", "B:38")]`."""
         is_cysteine = self.amino_acids == AMINO_ACIDS.index("CYS")
         oxidised = np.zeros(len(self.residues), bool)
+        pairs = list(pairs)
+        if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+            raise InputError("disulfides: give a list of pairs, such as [(5, 55)]")
         for label in (label for pair in pairs for label in pair):
             if not (chosen := self.select([label]) & is_cysteine).any():
                 known = name_residues(self.residues, np.flatnonzero(is_cysteine))

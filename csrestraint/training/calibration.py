@@ -43,9 +43,10 @@ def set_medians(network: Network, examples: Sequence[Example]) -> None:
     """Each residue type's median shifts. Where the corpus has next to none, the shipped `sparta` supplies them."""
     observed = torch.cat([example.observed for example in examples])
     types = torch.as_tensor(np.concatenate([residue_types(example.topology) for example in examples]))
-    if lacking := [nucleus for nucleus, seen in zip(NUCLEI, observed.isfinite().any(0), strict=True) if not seen]:
+    enough = torch.stack([example.observed.isfinite().sum(0) >= _LEAST_SHIFTS for example in examples]).any(0)
+    if lacking := [nucleus for nucleus, seen in zip(NUCLEI, enough, strict=True) if not seen]:
         raise InputError(
-            f"the corpus has no {', '.join(lacking)} shifts; add entries, since all six nuclei are predicted"
+            f"no entry has {_LEAST_SHIFTS} shifts of {', '.join(lacking)}; add some, as all six nuclei are predicted"
         )
     for place, name in enumerate(RESIDUE_TYPES):
         own = observed[types == place]

@@ -1,6 +1,9 @@
 """A manifest of structures and shift lists, read into examples."""
 
 import logging
+import logging.handlers
+import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -29,22 +32,34 @@ class Example(NamedTuple):
     topology: Topology
     coords: Tensor  # (atoms, 3) of the first model, in Å
     observed: Tensor  # (residues, nuclei) in ppm; NaN where there is none
-    weight: float
+    weight: float = 1.0
     is_copy: bool = False  # made from another example, and so left out of every statistic
 
 
 @contextmanager
-def _details_muted() -> Iterator[None]:
-    """A corpus has thousands of chain breaks and missing atoms; only the totals are worth a line."""
-    loggers = [logging.getLogger(f"csrestraint.{name}") for name in ("io", "shifts")]
-    levels = [muted.level for muted in loggers]
-    for muted in loggers:
-        muted.setLevel(logging.ERROR)
+def _collecting_warnings() -> Iterator[list[logging.LogRecord]]:
+    """Hold back the readers' log: a corpus has thousands of chain breaks and missing atoms."""
+    handler = logging.handlers.BufferingHandler(sys.maxsize)
+    handler.setLevel(logging.WARNING)
+    readers = [logging.getLogger(f"csrestraint.{name}") for name in ("io", "shifts")]
+    for reader in readers:
+        reader.addHandler(handler)
+        reader.propagate = False
     try:
-        yield
+        yield handler.buffer
     finally:
-        for muted, level in zip(loggers, levels, strict=True):
-            muted.setLevel(level)
+        for reader in readers:
+            reader.removeHandler(handler)
+            reader.propagate = True
+
+
+def _report_by_kind(warnings: Sequence[logging.LogRecord]) -> None:
+    """One example of each kind of warning, told by its first words, and how many more there were."""
+    kinds = defaultdict(list)
+    for message in map(logging.LogRecord.getMessage, warnings):
+        kinds[tuple(re.findall(r"\b[a-z]+\b", message.partition(": ")[2].partition(":")[0])[:5])].append(message)
+    for first, *others in kinds.values():
+        logger.warning(first + (f" (and {len(others)} more such warnings)" if others else ""))
 
 
 def _weights(rows: Sequence[ManifestRow]) -> list[float]:
@@ -58,9 +73,9 @@ def _weights(rows: Sequence[ManifestRow]) -> list[float]:
 
 def read_corpus(rows: Sequence[ManifestRow]) -> list[Example]:
     """Read and match every row. One that cannot be used is logged and left out."""
-    examples, matched, unmatched = [], 0, 0
-    with _details_muted():
-        for row, weight in zip(progress(rows, "Reading"), _weights(rows), strict=True):
+    examples, matched, unmatched, later_models = [], 0, 0, 0
+    with _collecting_warnings() as warnings:
+        for row in progress(rows, "Reading"):
             try:
                 structure = read_structure(row.structure)
                 match = match_shifts(structure.topology, read_shifts(row.shifts))
@@ -70,12 +85,13 @@ def read_corpus(rows: Sequence[ManifestRow]) -> list[Example]:
             observed = np.full((len(structure.topology.residues), len(NUCLEI)), np.nan, np.float32)
             observed[match.residues[:, 0]] = match.observed
             matched += int(np.isfinite(observed).sum())
+            later_models += len(structure.coords) - 1
             unmatched += len(match.unmatched)
-            examples.append(
-                Example(row, structure.topology, structure.coords[0].clone(), torch.from_numpy(observed), weight)
-            )
+            examples.append(Example(row, structure.topology, structure.coords[0].clone(), torch.from_numpy(observed)))
+    _report_by_kind(warnings)
     logger.info(
-        f"read {len(examples)} of {len(rows)} structures with {matched} shifts; {unmatched} more shifts match no "
-        "residue (`csrestraint score` on an entry says which and why)"
+        f"read {len(examples)} of {len(rows)} structures with {matched} shifts; "
+        f"not used: {unmatched} shifts that match no residue, and {later_models} models after the first of a file"
     )
-    return examples
+    weights = _weights([example.row for example in examples])
+    return [example._replace(weight=weight) for example, weight in zip(examples, weights, strict=True)]

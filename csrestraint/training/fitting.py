@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from csrestraint.errors import InputError
 from csrestraint.io.output import replacing
 from csrestraint.prediction.network import Network
 from csrestraint.progress import progress
@@ -35,8 +36,10 @@ class Checkpoint(NamedTuple):
         except FileNotFoundError:
             return None
         except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
-            saved = {}
-        if saved.get("key") != self.key:
+            saved = None
+        if not isinstance(saved, dict) or "key" not in saved:
+            raise InputError(f"{self.path}: is in the way, and is no checkpoint; move it or choose another output")
+        if saved["key"] != self.key:
             logger.warning(f"{self.path}: is not from these data and options, so training starts afresh")
             return None
         return saved

@@ -21,7 +21,7 @@ from proteins import (
 )
 
 import csrestraint as csr
-from csrestraint.io import structure_files
+from csrestraint.io import structure_syntax
 from csrestraint.io.structure_files import read_model_runs
 
 
@@ -127,6 +127,42 @@ def test_models_share_the_atoms_that_all_have(read, caplog, tmp_path):
     assert [(list(models), len(run.topology.residues)) for models, run in runs] == [([1], 76), ([2], 75), ([3], 76)]
 
 
+@pytest.mark.parametrize(
+    "frame", ["{}END\n", "MODEL        1\n{}ENDMDL\nEND\n", "REMARK next\nMODEL 7\n{}", "{}endmdl\n"]
+)
+def test_frames_joined_by_other_programs_are_all_read(protein, tmp_path, frame):
+    atoms = "".join(line for line in UBIQUITIN.read_text().splitlines(True) if line.startswith(("ATOM", "HETATM")))
+    (tmp_path / "frames.pdb").write_text(frame.format(atoms) * 3)
+    assert torch.equal(csr.read_structure(tmp_path / "frames.pdb").coords, protein.coords.expand(3, -1, -1))
+
+
+def test_every_block_of_an_mmcif_file_is_read(tmp_path):
+    text = save(ubiquitin(), tmp_path / "one.cif").read_text()
+    (tmp_path / "two.cif").write_text(text + text.replace("data_", "data_second", 1))
+    assert len(csr.read_structure(tmp_path / "two.cif").coords) == 2
+
+
+def test_repeated_residues_are_never_merged_silently(tmp_path, read, caplog):
+    lines = save(with_copy(ubiquitin()), tmp_path / "dimer.pdb").read_text().splitlines(keepends=True)
+    atoms = [f"{line[:21]} {line[22:]}" for line in lines if line.startswith("ATOM")]
+    for repeated in (atoms, atoms[:620], atoms[:602] * 2):
+        (tmp_path / "merged.pdb").write_text("".join(repeated))
+        with pytest.raises(csr.InputError, match="MET 1 comes twice"):
+            csr.read_structure(tmp_path / "merged.pdb")
+    (tmp_path / "alternate.pdb").write_text("".join(atoms[:8] + atoms[4:602]))
+    assert (
+        len(csr.read_structure(tmp_path / "alternate.pdb").topology.residues) == 76 and "4 atoms repeat" in caplog.text
+    )
+    read(with_copy(ubiquitin(), x=0.3))
+    assert "on top of each other" in caplog.text
+
+
+def test_a_number_too_wide_for_its_column_is_not_read_as_zero(tmp_path):
+    (tmp_path / "wide.pdb").write_text(UBIQUITIN.read_text().replace("   2.614", "********"))
+    with pytest.raises(csr.InputError, match="MET A:1: a coordinate is not a finite"):
+        csr.read_structure(tmp_path / "wide.pdb")
+
+
 def test_one_bad_model_spoils_no_other(tmp_path):
     structure = with_models(ubiquitin(), 5)
     structure[2][0][7][1].pos = gemmi.Position(float("nan"), 0, 0)
@@ -184,7 +220,7 @@ def test_unusable_files_give_one_line(tmp_path, read, monkeypatch):
         assert "\n" not in str(caught.value)
     with pytest.raises(csr.InputError, match="full backbone"):
         read(keep_atoms(ubiquitin(), lambda _, atom: atom.name == "CA"))
-    monkeypatch.setattr(structure_files, "MOST_BYTES", 1000)
+    monkeypatch.setattr(structure_syntax, "MOST_BYTES", 1000)
     with pytest.raises(csr.InputError, match="over the limit"):
         csr.read_structure(UBIQUITIN)
 

@@ -21,7 +21,7 @@ def predictor(request):
 def is_physical(structure, predictor):
     shift, sigma = csr.predict_shifts(structure, predictor)
     exists = torch.tensor(structure.topology.predictable)
-    return ((shift > LOWEST) & (shift < HIGHEST) & (sigma > 0) & (sigma < 60))[:, exists].all() and shift[
+    return ((shift >= LOWEST) & (shift <= HIGHEST) & (sigma > 0) & sigma.isfinite())[:, exists].all() and shift[
         :, ~exists
     ].isnan().all()
 

@@ -94,6 +94,12 @@ def test_a_member_learns_nothing_from_its_own_fold(manifest, predictor):
     assert not any(map(torch.equal, first[1:], second[1:]))
 
 
+def test_what_the_readers_leave_out_is_reported(manifest, caplog):
+    caplog.set_level("INFO")
+    read_corpus(read_manifest(manifest))
+    assert caplog.text.count("not in the structure") < 4 and "more such warnings" in caplog.text
+
+
 def test_muon_steps_have_level_singular_values():
     weight = torch.zeros(2, 40, 10, requires_grad=True)
     weight.grad = torch.randn(2, 40, 10, generator=torch.Generator().manual_seed(0)) * torch.logspace(-1, 0, 10)
@@ -114,6 +120,8 @@ def test_manifests_as_spreadsheets_save_them(manifest):
     [
         ("structure,shifts\n0.pdb,0.csv", "columns structure, shifts, cluster"),
         ("structure,shifts,cluster\n0.pdb,0.csv,", "line 2 has no cluster"),
+        ("structure,shifts,cluster\n0.pdb,0.csv,kinase, human", "more cells"),
+        ('structure,shifts,cluster\n0.pdb,0.csv,"a\n1.pdb,1.csv,b', "quotation marks"),
         ("structure,shifts,cluster\n0.pdb,0.csv,a\nnone.pdb,1.csv,b", "3 folds need"),
     ],
 )
