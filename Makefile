@@ -27,8 +27,8 @@ $(VENV)/ready: pyproject.toml
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-# One thread for each of two processes. With these settings glibc reuses large buffers, where it would map them anew at every step.
-TRAIN = OMP_NUM_THREADS=1 MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=1000000000 \
+# Two processes of one thread each: threads that compete for cores are many times slower.
+TRAIN = OMP_NUM_THREADS=1 \
 	$(BIN)/csrestraint train $(or $(MANIFEST),$(error give MANIFEST=path/to/manifest.csv))
 
 weights: $(VENV)/ready

@@ -3,47 +3,15 @@
 import os
 import shutil
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
-import gemmi
 import numpy as np
-from biotraj.formats import DCDTrajectoryFile
-
-from csrestraint import NUCLEI
+from biotraj import DCDTrajectoryFile
 
 # Steps between rebuilds of its neighbour lists: PLUMED's default.
 REFRESH = 20
-
-
-def lay_out(inputs: Path, size: int, copies: int, folder: Path) -> Path:
-    """Put PLUMED's files for `copies` chains of one protein in `folder`, and return the structure's path."""
-    shutil.copyfile(inputs / "camshift.db", folder / "camshift.db")
-    structure = gemmi.read_structure(str(inputs / str(size) / "template.pdb"))
-    model = structure[0]
-    original = model[0].clone()
-    extent = structure.calculate_box().get_size()
-    del model[0]
-    for copy in range(copies):
-        chain = original.clone()
-        chain.name = chr(ord("A") + copy)
-        for residue in chain:
-            residue.seqid.num += copy * size
-            for atom in residue:
-                atom.pos += gemmi.Position(copy % 3 * extent.x, copy // 3 % 2 * extent.y, copy // 6 * extent.z)
-        model.add_chain(chain)
-    structure.write_pdb(
-        str(folder / "template.pdb"), gemmi.PdbWriteOptions(minimal=True, ter_records=False, cryst1_record=False)
-    )
-    for nucleus in NUCLEI:
-        rows = [line.split() for line in (inputs / str(size) / f"{nucleus}shifts.dat").read_text().splitlines()]
-        lines = (
-            f"{'#' * label.startswith('#')}{int(label.lstrip('#')) + copy * size} {shift}\n"
-            for copy in range(copies)
-            for label, shift in rows
-        )
-        (folder / f"{nucleus}shifts.dat").write_text("".join(lines))
-    return folder / "template.pdb"
 
 
 def _run_seconds(frames: np.ndarray, folder: Path) -> float:
@@ -62,6 +30,14 @@ def _run_seconds(frames: np.ndarray, folder: Path) -> float:
     return time.perf_counter() - start
 
 
-def step_seconds(frames: np.ndarray, folder: Path) -> float:
-    """Energy and forces for one of `frames` (frames, atoms, 3) in Å, with start-up taken out."""
-    return (_run_seconds(frames, folder) - _run_seconds(frames[:REFRESH], folder)) / (len(frames) - REFRESH)
+def step_seconds(frames: np.ndarray, inputs: Path) -> float:
+    """Energy and forces for one of `frames` (frames, atoms, 3) in Å, with start-up taken out.
+
+    Args:
+        inputs: the folder with template.pdb and the shift files; camshift.db lies beside it.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for source in (*inputs.iterdir(), inputs.parent / "camshift.db"):
+            shutil.copyfile(source, folder / source.name)
+        return (_run_seconds(frames, folder) - _run_seconds(frames[:REFRESH], folder)) / (len(frames) - REFRESH)

@@ -8,6 +8,7 @@ import torch
 from peers import read_test_set
 
 from csrestraint import NUCLEI
+from csrestraint.allocator import reuse_freed_memory
 from csrestraint.io.manifest import read_manifest
 from csrestraint.prediction.sparta import SpartaConfig
 from csrestraint.training.corpus import read_corpus
@@ -24,6 +25,7 @@ def main() -> None:
     parser.add_argument("test_set", type=Path, help="see peers.py")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
+    reuse_freed_memory()
     torch.set_flush_denormal(True)
     examples, test_set = read_corpus(read_manifest(arguments.manifest)), read_test_set(arguments.test_set)
     print("RMSD in ppm on the test set (and on the held-out folds)\n")

@@ -5,9 +5,10 @@ Atoms take a random walk of 0.01 Å a step along each axis, so neighbour lists a
 
 import argparse
 import statistics
-import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
+from string import ascii_uppercase
 
 import camshift
 import numpy as np
@@ -15,10 +16,23 @@ import torch
 
 import csrestraint as csr
 from csrestraint.defaults import PREDICTORS
+from csrestraint.structure.topology import join_topologies
 
 # The protein's residues, its copies, and the steps to time.
-CASES = ((76, 1, 400), (124, 1, 400), (300, 1, 200), (300, 10, 60))
+CASES = ((76, 1, 400), (124, 1, 400), (300, 1, 200), (300, 10, 100))
 REPEATS = 3
+
+
+def side_by_side(structure: csr.Structure, copies: int) -> csr.Structure:
+    """Copies of a one-chain protein, as chains whose bounding boxes touch."""
+    topology, coords = structure.topology, structure.coords
+    chains = [
+        replace(topology, residues=tuple(residue._replace(chain=name) for residue in topology.residues))
+        for name in ascii_uppercase[:copies]
+    ]
+    places = torch.tensor([[copy % 3, copy // 3 % 2, copy // 6] for copy in range(copies)])
+    moved = [coords + place * (coords.amax(1) - coords.amin(1)) for place in places]
+    return csr.Structure(join_topologies(chains), torch.cat(moved, 1))
 
 
 def predicted_shifts(structure: csr.Structure) -> csr.ShiftList:
@@ -51,18 +65,19 @@ def main() -> None:
     torch.set_num_threads(1)
     table: dict[str, list[float]] = {}
     for size, copies, steps in CASES:
-        with tempfile.TemporaryDirectory() as scratch:
-            structure = csr.read_structure(camshift.lay_out(arguments.inputs, size, copies, Path(scratch)))
-            walk = np.random.default_rng(0).normal(0, 0.01, (steps, *structure.coords.shape[1:])).cumsum(0)
-            frames = (structure.coords.numpy() + walk).astype(np.float32)
-            times = [camshift.step_seconds(frames, Path(scratch)) for _ in range(REPEATS)]
+        inputs = arguments.inputs / str(size)
+        structure = side_by_side(csr.read_structure(inputs / "template.pdb"), copies)
+        walk = np.random.default_rng(0).normal(0, 0.01, (steps, *structure.coords.shape[1:])).cumsum(0)
+        frames = (structure.coords.numpy() + walk).astype(np.float32)
+        # There are inputs for CamShift at the single sizes only.
+        times = [camshift.step_seconds(frames, inputs) if copies == 1 else np.nan for _ in range(REPEATS)]
         table.setdefault("CamShift", []).append(statistics.median(times))
         shifts = predicted_shifts(structure)
         for predictor in arguments.predictors:
             for compiled in (True, False):
                 restraint = csr.ShiftRestraint(structure.topology, shifts, predictor, compiled)
-                # Eager steps are slow enough to time on a tenth of the walk.
-                timed = torch.from_numpy(frames if compiled else frames[: steps // 10])
+                # Eager steps are slow enough to time on a twentieth of the walk.
+                timed = torch.from_numpy(frames if compiled else frames[: steps // 20])
                 times = [step_seconds(restraint, timed) for _ in range(REPEATS)]
                 table.setdefault(f"`{predictor}`, {'compiled' if compiled else 'eager'}", []).append(
                     statistics.median(times)
@@ -70,7 +85,8 @@ def main() -> None:
     print("| ms a step |", " | ".join(f"{size * copies:,} residues" for size, copies, _ in CASES), "|")
     print("|---" * (len(CASES) + 1) + "|")
     for name, row in table.items():
-        print(f"| {name} |", " | ".join(f"{1000 * seconds:.3g}" for seconds in row), "|")
+        cells = ("" if np.isnan(ms) else f"{ms:.{2 if ms < 10 else 0}f}" for ms in 1000 * np.array(row))
+        print(f"| {name} |", " | ".join(cells), "|")
 
 
 if __name__ == "__main__":

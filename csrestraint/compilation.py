@@ -14,6 +14,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 from torch import Tensor
 
+from csrestraint.allocator import reuse_freed_memory
 from csrestraint.prediction.buffers import Buffers
 
 logger = logging.getLogger(__name__)
@@ -94,7 +95,7 @@ def _build(function: Callable, tensors: Sequence[Tensor], axes: Sequence[Axes], 
     from torch._inductor.cpp_builder import get_cpp_compiler
 
     get_cpp_compiler()  # fails at once, not after tracing, if there is none
-    logger.warning(f"compiling for this machine, which takes a minute or two; the result is kept in {package.parent}")
+    logger.warning(f"compiling for this machine, which takes a few minutes; the result is kept in {package.parent}")
     with tempfile.TemporaryDirectory(dir=package.parent) as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch's notes on its own internals
         built = torch._inductor.aoti_compile_and_package(
@@ -141,9 +142,10 @@ def compile_step(
         loader = torch._C._aoti.AOTIModelPackageLoader(
             str(package), "model", False, 1, device.index if device.type == "cuda" else -1
         )
-    except (RuntimeError, OSError) as error:
-        logger.warning(
-            f"running uncompiled, with the same results but slower: {str(error).strip().partition(chr(10))[0]}"
-        )
+    except Exception as error:  # the compiler's failures are of many kinds, and none need stop the user's work
+        reason = str(error).strip().partition("\n")[0]
+        logger.warning(f"running uncompiled, with the same results but slower: {reason}")
         return module
+    if device.type == "cpu":
+        reuse_freed_memory()
     return lambda *values: loader.boxed_run([*values, *constants])

@@ -76,6 +76,8 @@ class EnvironmentConfig:
 MESSAGE_SHELLS = 3
 # How far a shell reaches from its middle, in spacings.
 _SHELL_REACH = 1.5
+# The middle of the first shell, in Å: a hydrogen bond, and the CA of paired strands.
+_NEAREST_ATOM, _NEAREST_RESIDUE = 1.9, 4.8
 
 
 class EnvironmentInputs(NamedTuple):
@@ -148,13 +150,13 @@ class EnvironmentFeatures(Features):
         sites = self.sites
         self.rings = RingCurrents(sites, config.ring_cutoff, dipoles=True)
         self.atoms = Surroundings(
-            sites, config.sites, _atom_pairs(config), 1.9, config.cutoff, config.shells, config.quadrupoles
+            sites, config.sites, _atom_pairs(config), _NEAREST_ATOM, config.cutoff, config.shells, config.quadrupoles
         )
         if config.message_channels:
             table = pair_table(1, _ALPHAS)
             for separation in (-1, 0, 1):
                 exclude(table, 0, separation)
-            self.residues = Surroundings(sites, ["CA"], table, 4.8, config.message_cutoff, MESSAGE_SHELLS)
+            self.residues = Surroundings(sites, ["CA"], table, _NEAREST_RESIDUE, config.message_cutoff, MESSAGE_SHELLS)
             self.keep(point_residues=sites.point_residues)
         odd = np.ones((5, len(topology.residues)))
         odd[4] -= sites.twofold.numpy()
@@ -174,13 +176,15 @@ class EnvironmentFeatures(Features):
 
     def forward(self, placement: Placement, lists: Sequence[Neighbours]) -> EnvironmentInputs:
         rings, atoms, *residues = lists
+        message_basis = senders = None
+        for near in residues:
+            message_basis = self.residues(placement.points, near.partner) * (near.kind > 0)[:, :, None]
+            senders = self.point_residues[near.partner]
         return EnvironmentInputs(
             self._angles(placement.sines, placement.cosines),
             self.sites.as_nuclei(self.rings(placement, rings)),
             self.atoms(placement.points, atoms.partner),
             atoms.kind,
-            self.residues(placement.points, residues[0].partner) * (residues[0].kind > 0)[:, :, None]
-            if residues
-            else None,
-            self.point_residues[residues[0].partner] if residues else None,
+            message_basis,
+            senders,
         )
