@@ -32,6 +32,9 @@ _INDUCTOR_OPTIONS = {
     "cpp.enable_floating_point_contract_flag": "fast",
 }
 
+# One planned allocation saves a small graph a tenth of its time. For a large one it gains nothing, and the
+# planner's nested offsets overflow Python's stack.
+_MOST_NODES_TO_PLAN = 1800
 _SHORT_PRODUCT = 6
 
 Axes = tuple[int, ...]
@@ -98,10 +101,10 @@ def _build(function: Callable, tensors: Sequence[Tensor], axes: Sequence[Axes], 
     logger.warning(f"compiling for this machine, which takes a few minutes; the result is kept in {package.parent}")
     with tempfile.TemporaryDirectory(dir=package.parent) as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch's notes on its own internals
+        program = _trace(function, tensors, axes)
+        options = _INDUCTOR_OPTIONS | {"memory_planning": len(program.graph.nodes) <= _MOST_NODES_TO_PLAN}
         built = torch._inductor.aoti_compile_and_package(
-            _trace(function, tensors, axes),
-            package_path=str(Path(scratch, package.name)),
-            inductor_configs=dict(_INDUCTOR_OPTIONS),
+            program, package_path=str(Path(scratch, package.name)), inductor_configs=options
         )
         Path(built).replace(package)
 
