@@ -31,13 +31,13 @@ def draw(test_sets: list[TestSet], path: Path) -> None:
     errors = np.concatenate([each.errors(each.predict(DEFAULT_PREDICTOR)[0]) for each in test_sets])
     observed = np.concatenate([each.observed for each in test_sets])
     nuclei = np.concatenate([each.nuclei for each in test_sets])
-    figure, panels = plt.subplots(2, 3, figsize=(10, 6.8), layout="constrained")
+    figure, panels = plt.subplots(2, 3, figsize=(10.5, 7.6), layout="constrained")
     for panel, nucleus in zip(panels.flat, NUCLEI, strict=True):
         measured, error = observed[nuclei == nucleus], errors[nuclei == nucleus]
         limits = measured.min(), measured.max()
         panel.hexbin(measured, measured + error, gridsize=70, bins="log", mincnt=1, extent=limits * 2, linewidths=0)
         panel.plot(limits, limits, color="black", linewidth=0.5)
-        panel.set(title=f"{nucleus}: MAE {np.abs(error).mean():.2f} ppm, {len(error):,} shifts", aspect="equal")
+        panel.set(title=f"{nucleus}: MAE {np.abs(error).mean():.2f} ppm, {len(error):,} shifts")
     figure.supxlabel("Measured, ppm")
     figure.supylabel(f"Predicted by {DEFAULT_PREDICTOR}, ppm")
     figure.savefig(path, dpi=100)

@@ -21,6 +21,8 @@ from csrestraint.structure.topology import join_topologies
 # The protein's residues, its copies, and the steps to time.
 CASES = ((76, 1, 400), (124, 1, 400), (300, 1, 200), (300, 10, 100))
 REPEATS = 3
+# Seconds after which a run stops, compiled and eager. Steps that slow dwarf the rebuilds that they miss.
+LONGEST_RUNS = {True: 6.0, False: 1.0}
 
 
 def side_by_side(structure: csr.Structure, copies: int) -> csr.Structure:
@@ -47,12 +49,14 @@ def predicted_shifts(structure: csr.Structure) -> csr.ShiftList:
     )
 
 
-def step_seconds(restraint: csr.ShiftRestraint, frames: torch.Tensor) -> float:
+def step_seconds(restraint: csr.ShiftRestraint, frames: torch.Tensor, longest: float) -> float:
     restraint.energy_and_gradient(frames[0])
     start = time.perf_counter()
-    for frame in frames:
+    for done, frame in enumerate(frames, 1):
         restraint.energy_and_gradient(frame)
-    return (time.perf_counter() - start) / len(frames)
+        if (elapsed := time.perf_counter() - start) > longest and done >= 3:
+            break
+    return elapsed / done
 
 
 def main() -> None:
@@ -76,9 +80,9 @@ def main() -> None:
         for predictor in arguments.predictors:
             for compiled in (True, False):
                 restraint = csr.ShiftRestraint(structure.topology, shifts, predictor, compiled)
-                # Eager steps are slow enough to time on a twentieth of the walk.
-                timed = torch.from_numpy(frames if compiled else frames[: steps // 20])
-                times = [step_seconds(restraint, timed) for _ in range(REPEATS)]
+                times = [
+                    step_seconds(restraint, torch.from_numpy(frames), LONGEST_RUNS[compiled]) for _ in range(REPEATS)
+                ]
                 table.setdefault(f"`{predictor}`, {'compiled' if compiled else 'eager'}", []).append(
                     statistics.median(times)
                 )

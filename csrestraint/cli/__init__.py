@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from csrestraint.allocator import reuse_freed_memory
 from csrestraint.cli.messages import showing_messages
 from csrestraint.cli.predict import predict
 from csrestraint.cli.score import score
@@ -25,6 +26,7 @@ for command in (predict, score, torsions, shifts, train):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    reuse_freed_memory()
     try:
         with showing_messages():
             app(arguments, prog_name="csrestraint")

@@ -21,9 +21,7 @@ def train(
     import torch
 
     import csrestraint
-    from csrestraint.allocator import reuse_freed_memory
 
-    reuse_freed_memory()
     # Decayed weights and vanishing gradients would otherwise slow a CPU several times.
     torch.set_flush_denormal(True)
     network = csrestraint.train(manifest, output, predictor, seed=seed, epochs=epochs, device=device)
