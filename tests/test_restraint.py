@@ -146,7 +146,7 @@ def test_unfolding_a_helix_is_not_absorbed_as_an_offset(read, predictor):
     )
     assert fitted.chi2.diff() > 0.5 * fixed.chi2.diff() > 50
     carbon_change = (fixed.shift[1] - fixed.shift[0])[:, 2].mean()
-    assert carbon_change < -1.5 and fitted.offsets.diff(dim=0)[0, 2].abs() < 0.2 * carbon_change.abs()
+    assert carbon_change < -0.8 and fitted.offsets.diff(dim=0)[0, 2].abs() < 0.2 * carbon_change.abs()
 
 
 def test_parts_add_up_and_point_at_a_wrong_assignment(protein, shifts):

@@ -8,7 +8,7 @@ from torch import Tensor
 from csrestraint.geometry.neighbours import Neighbours, find_pairs, pack_pairs
 from csrestraint.prediction.buffers import Buffers
 from csrestraint.prediction.point_types import Point
-from csrestraint.prediction.sites import Sites
+from csrestraint.prediction.sites import BLANKS, Sites
 
 # Sequence separations, partner less centre, that a pair table tells apart. The ends mean "or further".
 SEPARATIONS = range(-5, 6)
@@ -51,8 +51,7 @@ class Search(Buffers):
             present = np.stack([sites.site_present[role] for role in roles], 1)
         # A gap at each chain break puts what lies beyond it out of the table's range.
         places = np.where(sites.topology.linked, 1, len(SEPARATIONS)).cumsum()
-        partners = np.flatnonzero(table.sum((0, 2))[sites.point_types])
-        partners = partners if len(partners) else np.zeros(1, int)
+        partners = np.append(np.arange(BLANKS), np.flatnonzero(table.sum((0, 2))[sites.point_types]))
         centres = np.stack([sites.site_points[role] for role in roles], 1).ravel()
         self.watched = np.concatenate([centres[present.ravel()], partners])
         self._reach = float(sites.point_mobilities[centres].max() + sites.point_mobilities[partners].max()) / 2

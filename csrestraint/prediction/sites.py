@@ -16,6 +16,8 @@ from csrestraint.structure.topology import Topology
 
 # CB is placed from the backbone. In glycine it stands for the second HA.
 SITES = (*NUCLEI, "O")
+# Rings and side-chain atoms start with this many blanks: an axis shorter than two would need its own compiled code.
+BLANKS = 2
 # A placed atom moves about this many times as far as the atoms that place it.
 _PLACED_MOBILITY = 2.2
 
@@ -79,8 +81,8 @@ class Sites(Buffers):
         return np.concatenate([atoms, tails[None]]), twofold
 
     def _find_rings(self) -> tuple[np.ndarray, np.ndarray]:
-        """Atoms (rings, 6) and residue (rings,) of each whole ring. The first is a blank, so there is one."""
-        atoms, residues, types = [np.full((1, 6), -1)], [np.zeros(1, int)], [0]
+        """Atoms (rings, 6) and residue (rings,) of each whole ring, after the blanks."""
+        atoms, residues, types = [np.full((BLANKS, 6), -1)], [np.zeros(BLANKS, int)], [0] * BLANKS
         for ring_type, (name, ring) in enumerate(RINGS):
             found = np.stack([self.topology.find_atoms({name: atom}) for atom in (ring + ring)[:6]], 1)
             rows = np.flatnonzero((found >= 0).all(1))
@@ -91,7 +93,7 @@ class Sites(Buffers):
         return np.concatenate(atoms), np.concatenate(residues)
 
     def _number_points(self, ring_residues: np.ndarray) -> np.ndarray:
-        """Set the point tables, and return the atoms that follow the sites, after one blank."""
+        """Set the point tables, and return the atoms that follow the sites, after the blanks."""
         topology, rings = self.topology, len(ring_residues)
         index, count = topology.atom_index, len(topology.residues)
         rows = np.arange(count)
@@ -100,15 +102,15 @@ class Sites(Buffers):
         # Beside OXT, O is one of two equivalent carboxylate oxygens.
         types[(index[:, 3:5] >= 0).all(1), 3] = Point.CARBOXYL_O
         listed = types > Point.GLYCINE_CA
-        listed_residues = np.append(0, np.nonzero(listed)[0])
+        listed_residues = np.append([0] * BLANKS, np.nonzero(listed)[0])
 
         self.atom_points = np.full(index.shape, -1)
         self.atom_points[:, :4] = np.stack([self.site_points[name] for name in ("N", "CA", "C", "O")], 1)
-        self.atom_points[listed] = rings + len(SITES) * count + 1 + np.arange(listed.sum())
+        self.atom_points[listed] = rings + len(SITES) * count + BLANKS + np.arange(listed.sum())
         self.atom_points[index < 0] = -1
         self.point_residues = np.concatenate([ring_residues, np.tile(rows, len(SITES)), listed_residues])
         self.point_types = np.full(len(self.point_residues), Point.NONE)
-        self.point_types[1:rings] = Point.RING
+        self.point_types[BLANKS:rings] = Point.RING
         self.point_types[self.atom_points[index >= 0]] = types[index >= 0]
 
         self.point_mobilities = np.ones(len(self.point_residues))
@@ -121,7 +123,7 @@ class Sites(Buffers):
         }
         amide = self.site_present["H"] & topology.predictable[:, NUCLEI.index("H")]
         self.point_types[self.site_points["H"][amide]] = Point.H
-        return np.append(-1, index[listed])
+        return np.append([-1] * BLANKS, index[listed])
 
     def forward(self, xyz: Tensor) -> Placement:
         """Place a batch of conformers (3, conformers, atoms), in Å."""
