@@ -12,14 +12,13 @@ import numpy as np
 from csrestraint.prediction.network import Network
 from csrestraint.restraint import ShiftRestraint
 from csrestraint.shifts.shift_list import ShiftList
-from csrestraint.structure.residues import AMINO_ACIDS
 from csrestraint.structure.topology import Topology
 
 logger = logging.getLogger(__name__)
 
 
 def _with_cysteines_of(first: Topology, topology: Topology) -> Topology:
-    ours, theirs = (np.flatnonzero(each.amino_acids == AMINO_ACIDS.index("CYS")) for each in (topology, first))
+    ours, theirs = (np.flatnonzero(each.is_cysteine) for each in (topology, first))
     oxidised = np.zeros(len(topology.residues), bool)
     if len(ours) == len(theirs):
         oxidised[ours] = first.oxidised[theirs]

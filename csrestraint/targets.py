@@ -12,7 +12,7 @@ from csrestraint.prediction.network import Network
 from csrestraint.shifts.matching import ShiftMatch, match_shifts
 from csrestraint.shifts.referencing import REFERENCES, deuterium_shifts, estimate_offsets, oxidised_by_shift
 from csrestraint.shifts.shift_list import ShiftList
-from csrestraint.structure.residues import AMINO_ACIDS, NUCLEI
+from csrestraint.structure.residues import NUCLEI
 from csrestraint.structure.topology import Topology, name_residues
 
 logger = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ def prepare_targets(
     require_type(shifts, ShiftList, "pass read_shifts(path)")
     match = match_shifts(topology, shifts)
     amino_acids = topology.amino_acids[match.residues[:, 0]]
-    is_cysteine = amino_acids == AMINO_ACIDS.index("CYS")
+    is_cysteine = topology.is_cysteine[match.residues[:, 0]]
     observed = match.observed - deuterium_shifts(amino_acids) * deuterated
     if offsets is None:
         statistics = (network.medians + network.mean_secondary, network.mean_covariance, network.secondary_spread)

@@ -63,7 +63,7 @@ def check_coordinates(topology: Topology, coords: np.ndarray, cell: gemmi.UnitCe
     atoms = coords[:, index[rows, columns]]
     refuse(~np.isfinite(atoms).all(-1), rows, "a coordinate is not a finite number; mend or remove the model")
 
-    whole = np.flatnonzero((index[:, :3] >= 0).all(1))
+    whole = np.flatnonzero(topology.has_backbone)
     bond = np.median(np.linalg.norm(coords[:, index[whole, 0]] - coords[:, index[whole, 1]], axis=-1), 1)
     refuse(
         bond[:, None] < SHORTEST_MEDIAN_BOND, whole, "bonds are far too short, as if in nanometres; convert them to Å"
@@ -99,7 +99,7 @@ def report_oddities(path: str | PathLike, structure: Structure, others: Sequence
             logger.warning(f"{path}: {message}: {name_residues(residues, rows)}")
 
     same_chain = np.array([row > 0 and residues[row - 1].chain == r.chain for row, r in enumerate(residues)])
-    backbone = np.all(present[:, :3], axis=1)
+    backbone = topology.has_backbone
     complete = np.delete(present, _OXT, axis=1).sum(1) == _HEAVY_ATOM_COUNTS[topology.amino_acids]
     modified = np.array([residue.modified for residue in residues])
     report(same_chain & ~topology.linked, "the chain breaks before")

@@ -116,7 +116,7 @@ class Sites(Buffers):
         self.point_mobilities = np.ones(len(self.point_residues))
         self.point_mobilities[[self.site_points[name] for name in ("CB", "H", "HA")]] = _PLACED_MOBILITY
 
-        placed = topology.predictable[:, 0]
+        placed = topology.has_backbone
         self.site_present = dict.fromkeys(SITES, placed) | {
             "H": placed & (topology.find_atoms("C", -1) >= 0),
             "O": placed & (types[:, 3] == Point.O),

@@ -80,7 +80,6 @@ def match_shifts(topology: Topology, shifts: ShiftList) -> ShiftMatch:
             copies[residue].append(row)
     differing = {residue for pairing in pairings for residue in pairing.differing}
 
-    predictable = np.any(topology.predictable, axis=1)
     names = {shift.residue: standard_name(shift.resname) for shift in shifts.shifts}
     usable, reasons = {}, {}
     for residue, name in names.items():
@@ -89,7 +88,7 @@ def match_shifts(topology: Topology, shifts: ShiftList) -> ShiftMatch:
             reasons[residue] = "modified residue"
         elif not unmodified:
             reasons[residue] = "residue differs" if residue in differing else "not in the structure"
-        elif complete := sorted(row for row in unmodified if predictable[row]):
+        elif complete := sorted(row for row in unmodified if topology.has_backbone[row]):
             usable[residue] = complete
         else:
             reasons[residue] = "backbone incomplete"

@@ -83,10 +83,20 @@ class Topology:
         return np.array([AMINO_ACIDS.index(residue.parent) for residue in self.residues])
 
     @cached_property
+    def is_cysteine(self) -> np.ndarray:
+        """(residues,) whether the parent is cysteine, oxidised or not."""
+        return self.amino_acids == AMINO_ACIDS.index("CYS")
+
+    @cached_property
+    def has_backbone(self) -> np.ndarray:
+        """(residues,) whether N, CA and C are all there."""
+        return np.all(self.atom_index[:, :3] >= 0, axis=1)
+
+    @cached_property
     def predictable(self) -> np.ndarray:
         """(residues, nuclei) whether the residue has the nucleus, and the N, CA and C that place it."""
         exists = np.array([[has_nucleus(name, nucleus) for nucleus in NUCLEI] for name in AMINO_ACIDS])
-        return exists[self.amino_acids] & (self.atom_index[:, :3] >= 0).all(1, keepdims=True)
+        return exists[self.amino_acids] & self.has_backbone[:, None]
 
     def check_shape(self, shape: Sequence[int]) -> None:
         """Raise InputError unless this is the shape of some coordinates, (..., atoms, 3)."""
@@ -141,14 +151,13 @@ class Topology:
 
     def with_disulfides(self, pairs: Iterable[Sequence[int | str]]) -> "Topology":
         """A copy whose only disulfides are these pairs, such as `[(5, 55), ("A:14", "B:38")]`."""
-        is_cysteine = self.amino_acids == AMINO_ACIDS.index("CYS")
         oxidised = np.zeros(len(self.residues), bool)
         pairs = list(pairs)
         if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
             raise InputError("disulfides: give a list of pairs, such as [(5, 55)]")
         for label in (label for pair in pairs for label in pair):
-            if not (chosen := self.select([label]) & is_cysteine).any():
-                known = name_residues(self.residues, np.flatnonzero(is_cysteine))
+            if not (chosen := self.select([label]) & self.is_cysteine).any():
+                known = name_residues(self.residues, np.flatnonzero(self.is_cysteine))
                 raise InputError(f"disulfides: {label} is not a cysteine; choose among: {known or 'none'}")
             oxidised |= chosen
         return replace(self, oxidised=oxidised, disulfides_given=True)

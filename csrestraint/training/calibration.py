@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -48,13 +49,14 @@ def set_medians(network: Network, examples: Sequence[Example]) -> None:
         raise InputError(
             f"no entry has {_LEAST_SHIFTS} shifts of {', '.join(lacking)}; add some, as all six nuclei are predicted"
         )
+    shipped = cache(lambda: load_network("sparta").medians)
     for place, name in enumerate(RESIDUE_TYPES):
         own = observed[types == place]
         for column, nucleus in enumerate(NUCLEI):
             if len(values := own[:, column][own[:, column].isfinite()]) >= _LEAST_SHIFTS:
                 network.medians[place, column] = values.median()
             elif has_nucleus(name, nucleus):
-                network.medians[place, column] = load_network("sparta").medians[place, column]
+                network.medians[place, column] = shipped()[place, column]
 
 
 def _outcomes(network: Network, batch: Batch) -> Iterator[_Outcome]:
