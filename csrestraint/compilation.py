@@ -19,7 +19,14 @@ from csrestraint.prediction.buffers import Buffers
 
 logger = logging.getLogger(__name__)
 
-_TRACED_SOURCES = ("geometry/*.py", "prediction/*.py", "chi_square.py", "restraint.py", "compilation.py")
+# The files whose code shapes a compiled graph.
+_TRACED_SOURCES = (
+    *(f"geometry/{name}.py" for name in ("frames", "hydrogen_bonds", "hydrogens", "neighbours", "torsions", "vectors")),
+    "prediction/*.py",
+    "chi_square.py",
+    "restraint.py",
+    "compilation.py",
+)
 
 _INDUCTOR_OPTIONS = {
     # The loops are too short to share out, and one thread may scatter without atomics.

@@ -1,8 +1,14 @@
 """Where to compute, and how many conformers at a time."""
 
+import logging
+from collections.abc import Callable, Sequence
+
 import torch
+from torch import Tensor
 
 from csrestraint.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 # Residues in a batch: on a CPU, few enough to stay near the cache.
 _BATCH_RESIDUES = {"cpu": 1500, "cuda": 50_000}
@@ -22,3 +28,38 @@ def choose_device(name: str | torch.device) -> torch.device:
 
 def batch_size(residues: int, device: torch.device) -> int:
     return max(1, _BATCH_RESIDUES[device.type] // residues)
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    # The CPU's allocator and compiled code raise a plain RuntimeError.
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
+        words in str(error) for words in ("out of memory", "can't allocate memory", "bad_alloc")
+    )
+
+
+class BatchSplitter:
+    """Runs a function on a few conformers at a time, and on half as many from when memory runs out."""
+
+    def __init__(self, residues: int, device: torch.device) -> None:
+        self.size, self._device = batch_size(residues, device), device
+
+    def run(self, function: Callable[[Tensor], Sequence[Tensor]], coords: Tensor) -> list[Tensor]:
+        """The results for coords (conformers, atoms, 3), each joined along its first axis."""
+        results: list[Sequence[Tensor]] = []
+        done = 0
+        while not results or done < len(coords):
+            batch = coords[done : done + self.size]
+            try:
+                results.append(function(batch))
+                done += len(batch)
+            except (RuntimeError, MemoryError) as error:
+                if not _is_out_of_memory(error):
+                    raise
+                if len(batch) == 1:
+                    raise InputError(
+                        f"one conformer does not fit in the memory of {self._device}; "
+                        "choose a smaller predictor, fewer chains or another device"
+                    ) from None
+                self.size = len(batch) // 2
+                logger.warning(f"{self._device} ran out of memory; going on with {self.size} conformers at a time")
+        return [torch.cat(parts) for parts in zip(*results, strict=True)]
