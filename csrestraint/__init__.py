@@ -22,8 +22,11 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that the command line starts without torch.
 _HOMES = {
+    "Builder": "geometry.building",
     "InputError": "errors",
     "NUCLEI": "structure.residues",
+    "ProfileNetwork": "energy.profile_network",
+    "ScopeEnergy": "energy.scope",
     "Shift": "shifts.shift_list",
     "ShiftList": "shifts.shift_list",
     "ShiftPredictor": "prediction.predictor",
@@ -31,12 +34,15 @@ _HOMES = {
     "Structure": "structure.structure",
     "TORSIONS": "geometry.torsions",
     "Topology": "structure.topology",
+    "make_decoys": "decoys",
     "predict_shifts": "prediction.predictor",
     "read_shifts": "io.shift_files",
     "read_structure": "io.structure_files",
     "score_models": "scoring",
+    "topology_from_names": "structure.from_names",
     "torsion_angles": "geometry.torsions",
     "train": "training.trainer",
+    "write_structure": "io.structure_output",
 }
 __all__ = list(_HOMES)
 

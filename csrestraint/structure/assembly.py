@@ -1,14 +1,13 @@
 """Settle a topology from named atoms and where they lie."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import gemmi
 import numpy as np
 
 from csrestraint.errors import InputError
 from csrestraint.structure.residues import HEAVY_ATOMS, MOST_HEAVY_ATOMS, ONE_LETTER, RESIDUE_ALIASES
-from csrestraint.structure.topology import Residue, Topology
+from csrestraint.structure.topology import Group, Residue, Topology
 
 # Distances in Å. Both are generous, for unrelaxed models, and short of any non-bonded contact.
 LONGEST_PEPTIDE_BOND = 2.5
@@ -26,17 +25,6 @@ _COLUMNS = {
     }
     for name, atoms in HEAVY_ATOMS.items()
 }
-
-
-class Group(NamedTuple):
-    """A residue of any kind (amino acid, nucleotide, ligand or water) and its run of atoms."""
-
-    chain: str
-    number: int
-    icode: str
-    name: str
-    atoms: range
-    hetero: bool
 
 
 def _parent(name: str, atom_names: Sequence[str]) -> str | None:
@@ -69,6 +57,17 @@ def disulfide_shares(residues: Sequence[Residue], atom_index: np.ndarray, coords
         close = np.linalg.norm(sulfurs - sulfurs[:, place, None], axis=-1) < _LONGEST_DISULFIDE
         shares[row] = (close.sum(1) > 1).mean()
     return shares
+
+
+def _pair_sulfurs(rows: np.ndarray, atom_index: np.ndarray, coords: np.ndarray) -> tuple[tuple[int, int], ...]:
+    """Those among the oxidised cysteines `rows` that are each other's nearest, over the models (models, atoms, 3)."""
+    sulfurs = coords[:, atom_index[rows, HEAVY_ATOMS["CYS"].index("SG")]]
+    nearest = []
+    for place in range(len(rows)):
+        distances = np.median(np.linalg.norm(sulfurs - sulfurs[:, place, None], axis=-1), 0)
+        distances[place] = np.inf
+        nearest.append(distances.argmin())
+    return tuple((int(rows[a]), int(rows[b])) for a, b in enumerate(nearest) if a < b and nearest[b] == a)
 
 
 def assemble_topology(
@@ -107,6 +106,6 @@ def assemble_topology(
     others += [candidates[row] for row in np.flatnonzero(ligand)]
     kept = tuple(residues[row] for row in np.flatnonzero(~ligand))
     atom_index, linked = atom_index[~ligand], linked[~ligand]
-    return Topology(
-        tuple(atom_names), kept, atom_index, linked, disulfide_shares(kept, atom_index, coords) >= 0.5
-    ), others
+    oxidised = disulfide_shares(kept, atom_index, coords) >= 0.5
+    disulfides = _pair_sulfurs(np.flatnonzero(oxidised), atom_index, coords)
+    return Topology(tuple(atom_names), kept, atom_index, linked, oxidised, False, disulfides, tuple(groups)), others

@@ -39,6 +39,17 @@ class Residue(NamedTuple):
         return f"{self.name} {self.label}"
 
 
+class Group(NamedTuple):
+    """A residue of any kind (amino acid, nucleotide, ligand or water) and its run of atoms."""
+
+    chain: str
+    number: int
+    icode: str
+    name: str
+    atoms: range
+    hetero: bool
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Topology:
     """The amino acids among a set of atoms. Nothing here follows the coordinates being scored.
@@ -50,6 +61,8 @@ class Topology:
         linked: (residues,) whether a peptide bond joins the residue to the one before it.
         oxidised: (residues,) whether the residue is a cysteine in a disulfide.
         disulfides_given: whether the user set `oxidised`, so that measured shifts may not overrule it.
+        disulfides: rows of the cysteines that are known to be bonded to each other.
+        groups: every residue of any kind, in the order of the atoms.
     """
 
     atom_names: tuple[str, ...]
@@ -58,6 +71,8 @@ class Topology:
     linked: np.ndarray
     oxidised: np.ndarray
     disulfides_given: bool = False
+    disulfides: tuple[tuple[int, int], ...] = ()
+    groups: tuple[Group, ...] = ()
 
     def __post_init__(self) -> None:
         for array in (self.atom_index, self.linked, self.oxidised):
@@ -75,7 +90,18 @@ class Topology:
     @cached_property
     def _identity(self) -> tuple:
         arrays = (self.atom_index, self.linked, self.oxidised)
-        return (self.atom_names, self.residues, self.disulfides_given, *(array.tobytes() for array in arrays))
+        names = (self.atom_names, self.residues, self.groups)
+        return (*names, self.disulfides_given, self.disulfides, *(array.tobytes() for array in arrays))
+
+    @cached_property
+    def atom_groups(self) -> np.ndarray:
+        """(atoms,) each atom's place in `groups`."""
+        return np.repeat(np.arange(len(self.groups)), [len(group.atoms) for group in self.groups])
+
+    @cached_property
+    def residue_groups(self) -> tuple[Group, ...]:
+        """(residues,) each amino acid's group, which has its hydrogens too."""
+        return tuple(self.groups[self.atom_groups[row.max()]] for row in self.atom_index)
 
     @cached_property
     def amino_acids(self) -> np.ndarray:
@@ -155,16 +181,21 @@ class Topology:
         pairs = list(pairs)
         if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
             raise InputError("disulfides: give a list of pairs, such as [(5, 55)]")
-        for label in (label for pair in pairs for label in pair):
-            if not (chosen := self.select([label]) & self.is_cysteine).any():
-                known = name_residues(self.residues, np.flatnonzero(self.is_cysteine))
-                raise InputError(f"disulfides: {label} is not a cysteine; choose among: {known or 'none'}")
-            oxidised |= chosen
-        return replace(self, oxidised=oxidised, disulfides_given=True)
+        bonds: list[tuple[int, int]] = []
+        for pair in pairs:
+            ends = [np.flatnonzero(self.select([label]) & self.is_cysteine).tolist() for label in pair]
+            for label, rows in zip(pair, ends, strict=True):
+                if not rows:
+                    known = name_residues(self.residues, np.flatnonzero(self.is_cysteine))
+                    raise InputError(f"disulfides: {label} is not a cysteine; choose among: {known or 'none'}")
+                oxidised[rows] = True
+            # A pair that names no chain is a bond within each copy.
+            bonds += [(min(rows), max(rows)) for rows in zip(*ends, strict=False) if rows[0] != rows[1]]
+        return replace(self, oxidised=oxidised, disulfides_given=True, disulfides=tuple(sorted(set(bonds))))
 
 
 def join_topologies(topologies: Sequence[Topology]) -> Topology:
-    """One topology for the concatenated atoms of several."""
+    """One topology for predicting the shifts of the concatenated atoms of several."""
     starts = np.cumsum([0, *(len(topology.atom_names) for topology in topologies[:-1])])
     return Topology(
         atom_names=tuple(name for topology in topologies for name in topology.atom_names),

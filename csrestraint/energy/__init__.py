@@ -1,0 +1,1 @@
+"""SCOPE and the statistical terms beyond it."""

@@ -1,0 +1,163 @@
+"""Turn the bonds of a structure, keeping its own lengths and angles.
+
+A joint is a bond that turns, or one of the six rigid motions of a chain piece. Each acts about its starting axis,
+and an atom follows the product of the joints between it and the root.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from csrestraint.geometry.neighbours import find_pairs
+from csrestraint.geometry.torsions import TORSIONS, torsion_atoms
+from csrestraint.structure.residues import AMINO_ACIDS, CHI_PATHS, HEAVY_ATOMS, MOST_HEAVY_ATOMS
+from csrestraint.structure.topology import Topology
+
+RIGID_MOTIONS = 6  # shifts along x, y and z, then turns about them
+_PHI, _PSI, _OMEGA, _CHI1 = range(4)
+# In Å: a group with an atom this close to the protein's heavy atoms may be bonded to it, as a cap or a sugar is.
+_COVALENT = 1.7
+
+
+def _carrying_torsions() -> np.ndarray:
+    """(amino acids, 15) the last torsion that moves what is bonded to each heavy atom; -1 for the ω before."""
+    table = np.zeros((len(AMINO_ACIDS), MOST_HEAVY_ATOMS), int)
+    for row, (name, atoms) in enumerate(HEAVY_ATOMS.items()):
+        chis = 0 if name == "PRO" else len(CHI_PATHS.get(name, ()))
+        for column, atom in enumerate(atoms[5:], 5):
+            remoteness = "BGDEZH".index(atom[1]) - ((name, atom) == ("ILE", "CG2"))
+            table[row, column] = _CHI1 + min(remoteness, chis - 1) if chis else _PHI
+    table[:, :5] = -1, _PHI, _PSI, _PSI, _PSI
+    return table
+
+
+_CARRYING_TORSIONS = _carrying_torsions()
+
+
+def turnable_torsions(topology: Topology) -> np.ndarray:
+    """(residues, 7) whether each of `TORSIONS` is defined and is not in proline's ring.
+
+    Proline's φ counts: turning it keeps the ring whole, but bends the bonds at its N out of their plane.
+    """
+    turnable = (torsion_atoms(topology) >= 0).all(0).T
+    turnable[topology.amino_acids == AMINO_ACIDS.index("PRO"), _CHI1:] = False
+    return turnable
+
+
+class Kinematics(torch.nn.Module):
+    """The tree of joints of a topology. Joints are numbered piece by piece along the backbones, then side chains.
+
+    Args:
+        coords: (atoms, 3) in Å. They tell which heavy atom each hydrogen or unknown atom rides with.
+        free: (residues, 7) which of `TORSIONS` may turn; by default all that can.
+
+    Attributes:
+        free: (residues, 7) the torsions that turn.
+        pieces: for each unbroken chain piece, the range of its rigid and backbone joints, each hanging on the last.
+        slots: (joints,) each joint's place among the flattened torsions, followed by the pieces' rigid motions.
+        parents: (joints + 1,) the joint that each hangs on. The last entry is the root, which never moves.
+        atom_joints: (atoms,) the last joint that moves each atom; the root for free ligands and waters.
+    """
+
+    slots: Tensor
+    parents: Tensor
+    atom_joints: Tensor
+    _axis_atoms: Tensor
+    _rigid_axes: Tensor
+    _slides: Tensor
+
+    def __init__(self, topology: Topology, coords: Tensor, free: np.ndarray | None = None) -> None:
+        super().__init__()
+        self.free = turnable_torsions(topology) & (True if free is None else free)
+        count, starts = len(topology.residues), np.flatnonzero(~topology.linked)
+        piece = np.cumsum(~topology.linked) - 1
+        slots = np.arange(count * len(TORSIONS)).reshape(count, -1)
+        # Each residue's row lists the rigid motions if it starts a piece, then φ, ψ and ω.
+        rigid_slots = slots.size + RIGID_MOTIONS * piece[:, None] + np.arange(RIGID_MOTIONS)
+        on_path = np.hstack([np.repeat(~topology.linked[:, None], RIGID_MOTIONS, 1), self.free[:, :_CHI1]])
+        path_joints = on_path.cumsum().reshape(count, -1) - 1
+        chis, backbone_joints = self.free[:, _CHI1:], int(on_path.sum())
+        chi_joints = np.where(chis, backbone_joints + chis.cumsum().reshape(count, -1) - 1, -1)
+        # (residues, 5) the last joint at or before φ and each χ.
+        side_joints = np.maximum.accumulate(np.hstack([path_joints[:, RIGID_MOTIONS, None], chi_joints]), 1)
+        root = backbone_joints + int(chis.sum())
+        parents = np.concatenate([np.arange(backbone_joints) - 1, side_joints[:, :-1][chis], [root]])
+        parents[path_joints[starts, 0]] = root
+        self.pieces = list(map(range, path_joints[starts, 0], [*path_joints[starts[1:], 0], backbone_joints]))
+
+        last_joints = np.hstack([path_joints[:, RIGID_MOTIONS - 1 :], side_joints[:, 1:]])
+        carriers = np.take_along_axis(last_joints, _CARRYING_TORSIONS[topology.amino_acids] + 1, 1)
+        atom_joints = np.append(carriers, root)[_hosts(topology, coords.detach().cpu())]
+
+        joint_slots = np.concatenate([np.hstack([rigid_slots, slots[:, :_CHI1]])[on_path], slots[:, _CHI1:][chis]])
+        middles = topology.atom_index[(starts + np.append(starts[1:], count)) // 2].max(1)
+        bonds = torsion_atoms(topology)[1:3].transpose(0, 2, 1).reshape(2, -1)
+        motion = np.where(joint_slots >= slots.size, (joint_slots - slots.size) % RIGID_MOTIONS, -1)
+        buffers = {
+            "slots": joint_slots,
+            "parents": parents,
+            "atom_joints": atom_joints,
+            "_axis_atoms": np.hstack([bonds, np.tile(middles.repeat(RIGID_MOTIONS), (2, 1))])[:, joint_slots],
+            "_rigid_axes": (motion[:, None] % 3 == np.arange(3)) & (motion[:, None] >= 0),
+            "_slides": (motion >= 0) & (motion < 3),
+        }
+        for name, values in buffers.items():
+            self.register_buffer(name, torch.as_tensor(values), persistent=False)
+        self._doublings = (max(map(len, self.pieces)) + len(TORSIONS)).bit_length()
+
+    def twists(self, coords: Tensor) -> Tensor:
+        """(..., joints, 6): for each radian or Å of a joint, a point x moves by cross(first three, x) + last three."""
+        tail, head = coords[..., self._axis_atoms, :].unbind(-3)
+        axis = functional.normalize(head - tail + self._rigid_axes, dim=-1)
+        slides = self._slides[:, None]
+        return torch.cat([axis * ~slides, axis.where(slides, torch.linalg.cross(tail, axis))], -1)
+
+    def turn(self, coords: Tensor, changes: Tensor) -> Tensor:
+        """Coords (..., atoms, 3) in Å with `changes` (..., residues, 7), in radians, added to the free torsions.
+
+        The first residue of each piece stays where it is. Leading axes broadcast.
+        """
+        values = functional.pad(changes.flatten(-2), (0, RIGID_MOTIONS * len(self.pieces)))
+        return self(coords, values.index_select(-1, self.slots))
+
+    def forward(self, coords: Tensor, moves: Tensor) -> Tensor:
+        """Coords (..., atoms, 3) in Å after each joint has moved by `moves` (..., joints), in radians or Å.
+
+        Zero moves return the coordinates exactly. The result has the dtype of `moves`.
+        """
+        # Double precision, since a turn about a distant axis cancels large numbers.
+        start, angles = coords.double(), moves.double()[..., None, None]
+        x, y, z, *shift = self.twists(start).unbind(-1)
+        zero = torch.zeros_like(x)
+        rows = [zero, -z, y, shift[0], z, zero, -x, shift[1], -y, x, zero, shift[2], *[zero] * 4]
+        generators = torch.stack(rows, -1).unflatten(-1, (4, 4))
+        first_order = angles.where(self._slides[:, None, None], angles.sin())
+        steps = first_order * generators + (1 - angles.cos()) * (generators @ generators)
+        transforms = functional.pad(steps, (0, 0, 0, 0, 0, 1)) + torch.eye(4).to(steps)
+        # A prefix scan: after k rounds, each transform is the product over 2^k joints toward the root.
+        parents = self.parents
+        for _ in range(self._doublings):
+            transforms, parents = transforms.index_select(-3, parents) @ transforms, parents[parents]
+        own = transforms[..., :3, :].index_select(-3, self.atom_joints)
+        return (own * functional.pad(start, (0, 1), value=1.0)[..., None, :]).sum(-1).to(moves.dtype)
+
+
+def _hosts(topology: Topology, coords: Tensor) -> np.ndarray:
+    """(atoms,) the place in the flattened `atom_index` of the heavy atom that each rides with; -1 for none."""
+    index, groups, xyz = topology.atom_index, topology.atom_groups, coords.numpy()
+    hosts, places = np.full(len(xyz), -1), np.flatnonzero(index >= 0)
+    hosts[index.flat[places]] = places
+    group_rows = np.full(len(topology.groups), -1)
+    group_rows[groups[index.flat[places]]] = places // MOST_HEAVY_ATOMS
+    riders = np.flatnonzero((hosts < 0) & (group_rows[groups] >= 0))
+    rows = group_rows[groups[riders]]
+    distances = np.linalg.norm(xyz[index[rows]] - xyz[riders, None], axis=-1)
+    hosts[riders] = rows * MOST_HEAVY_ATOMS + np.where(index[rows] >= 0, distances, np.inf).argmin(1)
+
+    is_heavy = np.array([not name.lstrip("123").startswith(("H", "Q")) for name in topology.atom_names])
+    others = np.flatnonzero((hosts < 0) & is_heavy)
+    other, host, _ = find_pairs(coords[others].T, coords[index.flat[places]].T, _COVALENT)
+    group_hosts = np.full(len(topology.groups), -1)
+    group_hosts[groups[others[other.numpy()]]] = places[host.numpy()]
+    return np.where(hosts < 0, group_hosts[groups], hosts)
