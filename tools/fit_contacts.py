@@ -1,0 +1,87 @@
+"""Fit weights/contacts.safetensors by denoising score matching.
+
+Crystal structures are shaken in torsion space, and the force of the energy is fitted to point back to them. That
+weighs packing, burial and hydrogen bonds against each other, in kT, with no reference state.
+"""
+
+import math
+
+import numpy as np
+import torch
+from fitting import ship, start
+
+from csrestraint.energy.contact_potential import ContactPotential
+from csrestraint.energy.contacts import Contacts
+from csrestraint.energy.dssp import BackboneHydrogenBonds
+from csrestraint.geometry.kinematics import Kinematics
+from csrestraint.refinement.metric import Metric
+from csrestraint.structure.residues import AMINO_ACIDS
+
+EPOCHS, MOST_RESIDUES = 6, 180
+# The shaking: Å for a CA, and degrees for φ, ψ, ω and each χ.
+CA_NOISE = 0.45
+TORSION_NOISE = (10, 10, 4, 12, 15, 18, 18)
+
+
+class Shaker:
+    def __init__(self, example, potential):
+        topology, self.coords = example.topology, example.coords
+        free = np.ones((len(topology.residues), 7), bool)
+        free[topology.amino_acids == AMINO_ACIDS.index("PRO"), 0] = False
+        self.kinematics = Kinematics(topology, self.coords, free)
+        self.contacts, self.bonds = Contacts(topology, potential), BackboneHydrogenBonds(topology)
+        self.springs = torch.zeros(len(self.coords))
+        self.springs[topology.atom_index[topology.has_backbone, 1]] = CA_NOISE**-2
+        slots = self.kinematics.slots
+        self.stiffness = (torch.tensor(TORSION_NOISE) * math.pi / 180)[slots % 7].pow(-2).where(slots < free.size, 1)
+        self.weight = example.weight
+
+    def loss(self):
+        """The squared error of the estimate of the noise, less that of no estimate, for each joint."""
+        metric = Metric(self.kinematics, self.coords[None], self.springs, self.stiffness)
+        noise = torch.randn(1, len(self.stiffness))
+        moves = metric.moves(noise)
+        # The levers of many turns add up at second order; these steps keep the atoms where first order has them.
+        linear = torch.func.jvp(lambda m: self.kinematics(self.coords, m), (0 * moves,), (moves,))
+        moves.requires_grad_()
+        for _ in range(3):
+            misses = (self.kinematics(self.coords, moves) - sum(linear)).square().sum(-1)
+            (pull,) = torch.autograd.grad((self.springs * misses).sum() / 2, moves)
+            moves = moves - metric.moves(metric.whiten(pull))
+        shaken = self.kinematics(self.coords, moves)
+        xyz = shaken.detach().permute(2, 0, 1).requires_grad_()
+        points = self.contacts.points(xyz)
+        terms = self.contacts(xyz, points, self.contacts.find(points))
+        energy = terms.packing + terms.side_chain_bonds + terms.burial
+        energy = energy + self.contacts.potential.backbone_bond_weight * self.bonds(xyz)
+        (gradient,) = torch.autograd.grad(energy.sum(), xyz, create_graph=True)
+        (torque,) = torch.autograd.grad(shaken, moves, gradient.permute(1, 2, 0), create_graph=True)
+        return ((metric.whiten(torque) - noise).square() - noise.square()).mean()
+
+
+def main():
+    potential = ContactPotential()
+    fitted, held_out = (
+        [Shaker(e, potential) for e, method in part if method == "xray" and len(e.topology.residues) <= MOST_RESIDUES]
+        for part in start(__doc__)
+    )
+    decayed = [potential.by_pair, potential.by_kind]
+    others = [value for value in potential.parameters() if not any(value is table for table in decayed)]
+    groups = [{"params": decayed, "weight_decay": 0.03}, {"params": others, "weight_decay": 0.0}]
+    optimiser = torch.optim.AdamW(groups, 0.02, eps=1e-5)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.01, EPOCHS * len(fitted))
+    for epoch in range(EPOCHS):
+        for place in torch.randperm(len(fitted)):
+            optimiser.zero_grad()
+            (fitted[place].weight * fitted[place].loss()).backward(inputs=list(potential.parameters()))
+            optimiser.step()
+            schedule.step()
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(1)
+            explained = -np.mean([shaker.loss().item() for shaker in held_out[::3]])
+        print(f"epoch {epoch + 1}: explains {explained:.1%} of the noise on held-out structures", flush=True)
+        ship(potential)
+
+
+if __name__ == "__main__":
+    main()
