@@ -1,24 +1,35 @@
 """Score many unrelated conformers of one topology, without gradients."""
 
+from collections.abc import Callable, Sequence
+
 import torch
 from torch import Tensor
 
 from csrestraint.chi_square import Misfit
-from csrestraint.devices import BatchSplitter
+from csrestraint.compilation import compile_step
+from csrestraint.graphs import Comparison, flatten_lists
 from csrestraint.prediction.predictor import Prediction
 from csrestraint.restraint import ShiftRestraint
+
+# Conformers times residues in a job that gains by loading compiled code, and in one that may wait for the compiler.
+WORTH_LOADING = 30_000
+WORTH_COMPILING = 1_000_000
 
 
 class BatchScorer:
     """`restraint.compare` for any number of conformers, in batches that shrink when memory runs out.
 
     Args:
-        expected_conformers: about how many the whole job has.
+        expected_conformers: about how many the whole job has. A long job compiles the predictor, once for a machine.
+            A shorter one uses that code if it is there, and never waits for the compiler.
     """
 
     def __init__(self, restraint: ShiftRestraint, expected_conformers: int) -> None:
-        self.restraint, self.expected_conformers = restraint, expected_conformers
-        self._splitter = BatchSplitter(len(restraint.topology.residues), restraint.score.weights.device)
+        self.restraint = restraint
+        self._work = expected_conformers * len(restraint.topology.residues)
+        self._splitter = restraint.predictor.splitter()
+        self._eager = Comparison(restraint.predictor, restraint.score)
+        self._quickest: Callable[..., Sequence[Tensor]] | None = self._eager if self._work < WORTH_LOADING else None
 
     @property
     def batch_size(self) -> int:
@@ -28,9 +39,19 @@ class BatchScorer:
     @torch.no_grad()
     def __call__(self, coords: Tensor) -> tuple[Prediction, Misfit]:
         """Compare coords (conformers, atoms, 3) in Å. The results are in the restraint's dtype and on its device."""
-        shift, sigma, *misfit = self._splitter.run(self._compare, coords)
+        self.restraint.predictor.check(coords)
+        shift, sigma, *misfit = self._splitter.run(self._compare, coords.reshape(-1, *coords.shape[-2:]))
         return Prediction(shift, sigma), Misfit(*misfit)
 
-    def _compare(self, batch: Tensor) -> tuple[Tensor, ...]:
-        prediction, misfit = self.restraint.compare(batch)
-        return *prediction, *misfit
+    def _compare(self, batch: Tensor) -> Sequence[Tensor]:
+        predictor = self.restraint.predictor
+        placement = predictor.place(predictor.as_batch(batch))
+        predictor.check_units(placement.points)
+        lists = flatten_lists(predictor.features.find_neighbours(placement.points))
+        inputs = [tensor.contiguous() for tensor in (*placement, *lists)]
+        if len(batch) == 1:  # it would need compiled code of its own
+            return self._eager(*inputs)
+        if self._quickest is None:
+            axes, wait = self._eager.free_axes(inputs), self._work >= WORTH_COMPILING
+            self._quickest = compile_step(self._eager, inputs, axes, self._eager.settings, wait=wait)
+        return self._quickest(*inputs)

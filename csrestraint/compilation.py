@@ -8,9 +8,9 @@ import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
-from filelock import FileLock
 from platformdirs import user_cache_path
 from torch import Tensor
 
@@ -24,7 +24,7 @@ _TRACED_SOURCES = (
     *(f"geometry/{name}.py" for name in ("frames", "hydrogen_bonds", "hydrogens", "neighbours", "torsions", "vectors")),
     "prediction/*.py",
     "chi_square.py",
-    "restraint.py",
+    "graphs.py",
     "compilation.py",
 )
 
@@ -43,8 +43,12 @@ _INDUCTOR_OPTIONS = {
 # planner's nested offsets overflow Python's stack.
 _MOST_NODES_TO_PLAN = 1800
 _SHORT_PRODUCT = 6
+_SMALL_RESULT = 72
 
 Axes = tuple[int, ...]
+
+# What this process has loaded; None for what it failed to, so that no other protein waits for the same failure.
+_LOADERS: dict[tuple[Path, torch.device], Any] = {}
 
 
 def cache_folder() -> Path:
@@ -76,13 +80,19 @@ def _package_name(tensors: Sequence[Tensor], axes: Sequence[Axes], settings: str
     return f"{digest.hexdigest()[:32]}.pt2"
 
 
+def _at_most(size: int | torch.SymInt, limit: int) -> bool:
+    """Whether a size is small for every protein."""
+    return isinstance(size, int) and size <= limit
+
+
 def _unroll_short_products(left: Tensor, right: Tensor) -> Tensor:
     """A batched product over a few channels is quicker fused into the loop that uses it than sent to BLAS."""
-    inner = left.shape[-1]
-    if not isinstance(inner, int) or inner > _SHORT_PRODUCT:
-        return NotImplemented
-    # Transposed, so that the slots stay on the innermost axis.
-    return (right.unsqueeze(-1) * left.mT.unsqueeze(-2)).sum(-3).mT
+    rows, inner, columns = *left.shape[1:], right.shape[2]
+    if _at_most(inner, _SHORT_PRODUCT):
+        return (left.unsqueeze(-1) * right.unsqueeze(-3)).sum(-2)
+    if _at_most(rows * columns, _SMALL_RESULT) and _at_most(left.stride(2) * right.stride(1), 1):
+        return (left.unsqueeze(-2) * right.mT.unsqueeze(-3)).sum(-1)
+    return NotImplemented
 
 
 def _trace(function: Callable, tensors: Sequence[Tensor], axes: Sequence[Axes]) -> torch.export.ExportedProgram:
@@ -102,22 +112,36 @@ def _trace(function: Callable, tensors: Sequence[Tensor], axes: Sequence[Axes]) 
 
 
 def _build(function: Callable, tensors: Sequence[Tensor], axes: Sequence[Axes], package: Path) -> None:
+    from filelock import FileLock
     from torch._inductor.cpp_builder import get_cpp_compiler
 
     get_cpp_compiler()  # fails at once, not after tracing, if there is none
     logger.warning(f"compiling for this machine, which takes a few minutes; the result is kept in {package.parent}")
-    with tempfile.TemporaryDirectory(dir=package.parent) as scratch, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # torch's notes on its own internals
-        program = _trace(function, tensors, axes)
-        options = _INDUCTOR_OPTIONS | {"memory_planning": len(program.graph.nodes) <= _MOST_NODES_TO_PLAN}
-        built = torch._inductor.aoti_compile_and_package(
-            program, package_path=str(Path(scratch, package.name)), inductor_configs=options
-        )
-        Path(built).replace(package)
+    package.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(package.with_suffix(".lock")):
+        if package.exists():  # another process has built it
+            return
+        with tempfile.TemporaryDirectory(dir=package.parent) as scratch, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # torch's notes on its own internals
+            program = _trace(function, tensors, axes)
+            options = _INDUCTOR_OPTIONS | {"memory_planning": len(program.graph.nodes) <= _MOST_NODES_TO_PLAN}
+            built = torch._inductor.aoti_compile_and_package(
+                program, package_path=str(Path(scratch, package.name)), inductor_configs=options
+            )
+            Path(built).replace(package)
+
+
+def _load(package: Path, device: torch.device) -> Any:
+    """The public loader imports the whole compiler, which takes seconds."""
+    on_gpu = device.type == "cuda"
+    if not on_gpu:
+        reuse_freed_memory()
+    # The runner's guard against other threads waits on events, which a CUDA graph cannot hold.
+    return torch._C._aoti.AOTIModelPackageLoader(str(package), "model", on_gpu, 1, device.index if on_gpu else -1)
 
 
 def compile_step(
-    module: torch.nn.Module, inputs: Sequence[Tensor], input_axes: Sequence[Axes], settings: str
+    module: torch.nn.Module, inputs: Sequence[Tensor], input_axes: Sequence[Axes], settings: str, wait: bool = True
 ) -> Callable[..., Sequence[Tensor]]:
     """A compiled stand-in for `module`, from the cache if it is there; the module itself if compiling fails.
 
@@ -125,6 +149,7 @@ def compile_step(
         inputs: an example of the arguments, which must be contiguous.
         input_axes: for each, the axes whose size may change.
         settings: all that shapes the graph and is neither a tensor nor source code.
+        wait: whether to compile what the cache lacks, or else to return the module.
     """
     state = _state(module)
     constants = [tensor for tensor, _ in state.values()]
@@ -140,22 +165,18 @@ def compile_step(
             module, dict(zip(state, values[len(inputs) :], strict=True)), tuple(values[: len(inputs)])
         )
 
-    package = cache_folder() / _package_name(tensors, axes, settings)
-    device = inputs[0].device
-    try:
-        if not package.exists():
-            package.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(package.with_suffix(".lock")):
-                if not package.exists():
-                    _build(pure, tensors, axes, package)
-        # The public loader imports the whole compiler, which takes seconds.
-        loader = torch._C._aoti.AOTIModelPackageLoader(
-            str(package), "model", False, 1, device.index if device.type == "cuda" else -1
-        )
-    except Exception as error:  # the compiler's failures are of many kinds, and none need stop the user's work
-        reason = str(error).strip().partition("\n")[0]
-        logger.warning(f"running uncompiled, with the same results but slower: {reason}")
+    package, device = cache_folder() / _package_name(tensors, axes, settings), inputs[0].device
+    if (package, device) not in _LOADERS:
+        if not (wait or package.exists()):
+            return module
+        try:
+            if not package.exists():
+                _build(pure, tensors, axes, package)
+            _LOADERS[package, device] = _load(package, device)
+        except Exception as error:  # the compiler's failures are of many kinds, and none need stop the user's work
+            reason = str(error).strip().partition("\n")[0]
+            logger.warning(f"running uncompiled, with the same results but slower: {reason}")
+            _LOADERS[package, device] = None
+    if (loader := _LOADERS[package, device]) is None:
         return module
-    if device.type == "cpu":
-        reuse_freed_memory()
     return lambda *values: loader.boxed_run([*values, *constants])

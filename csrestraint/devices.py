@@ -40,8 +40,8 @@ def _is_out_of_memory(error: Exception) -> bool:
 class BatchSplitter:
     """Runs a function on a few conformers at a time, and on half as many from when memory runs out."""
 
-    def __init__(self, residues: int, device: torch.device) -> None:
-        self.size, self._device = batch_size(residues, device), device
+    def __init__(self, size: int, device: torch.device) -> None:
+        self.size, self._device = size, device
 
     def run(self, function: Callable[[Tensor], Sequence[Tensor]], coords: Tensor) -> list[Tensor]:
         """The results for coords (conformers, atoms, 3), each joined along its first axis."""

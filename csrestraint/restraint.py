@@ -11,12 +11,14 @@ from torch import Tensor
 from csrestraint.chi_square import ChiSquare, Misfit
 from csrestraint.compilation import compile_step
 from csrestraint.defaults import DEFAULT_PREDICTOR
+from csrestraint.ensembles import ensemble_mean
 from csrestraint.errors import InputError
-from csrestraint.geometry.neighbours import Neighbours
+from csrestraint.graphs import Step, differentiating, flatten_lists, with_gradient
 from csrestraint.prediction.neighbour_cache import NeighbourCache
 from csrestraint.prediction.network import Network
 from csrestraint.prediction.predictor import Prediction, ShiftPredictor, in_callers_form
 from csrestraint.prediction.weights import load_network
+from csrestraint.replay import Replayer
 from csrestraint.shifts.shift_list import ShiftList
 from csrestraint.structure.topology import Topology
 from csrestraint.targets import prepare_targets, shift_weights
@@ -34,25 +36,6 @@ class Breakdown(NamedTuple):
     offsets: Tensor  # (..., nuclei) in ppm, added to the measured shifts
     shift: Tensor  # (..., residues, nuclei) as `ShiftPredictor` gives it
     sigma: Tensor  # likewise
-
-
-class _Step(torch.nn.Module):
-    """χ² and its gradient as a pure function of tensors, with no shape or branch that depends on their values."""
-
-    def __init__(self, predictor: ShiftPredictor, score: ChiSquare) -> None:
-        super().__init__()
-        self.predictor, self.score = predictor, score
-
-    def forward(self, batch: Tensor, earlier_points: Tensor, *lists: Tensor) -> tuple[Tensor, ...]:
-        """χ² (conformers,), its gradient (conformers, atoms, 3), the points, and their drift."""
-        with torch.inference_mode(False), torch.enable_grad():
-            batch = batch.detach().clone().requires_grad_()
-            placement = self.predictor.place(batch)
-            neighbours = list(map(Neighbours, lists[::2], lists[1::2]))
-            chi2 = self.score(self.predictor.predict(placement, neighbours)).chi2
-            (gradient,) = torch.autograd.grad(chi2.sum(), batch)
-        points = placement.points.detach()
-        return chi2.detach(), gradient, points, self.predictor.drift(points, earlier_points)
 
 
 class ShiftRestraint(torch.nn.Module):
@@ -100,7 +83,7 @@ class ShiftRestraint(torch.nn.Module):
             raise InputError(f'sigma is {sigma!r}; choose "fixed" or "predicted"')
         if not 0 <= skin <= 5:
             raise InputError(f"skin is {skin}; give 0 to 5 Å")
-        network = predictor if isinstance(predictor, Network) else load_network(predictor)
+        network = load_network(predictor)
         targets = prepare_targets(topology, shifts, network, offsets, deuterated)
         self.topology, self.match, self.compiled = targets.topology, targets.match, compiled
         self.predictor = ShiftPredictor(self.topology, network)
@@ -130,10 +113,13 @@ class ShiftRestraint(torch.nn.Module):
         """A copy loads its own compiled code."""
         return super().__getstate__() | {"_steps": {}}
 
+    def _predict(self, coords: Tensor) -> Prediction:
+        placement = self.predictor.place(self.predictor.as_batch(coords))
+        return self.predictor.predict(placement, self._neighbours.refreshed(self.predictor, placement.points))
+
     def compare(self, coords: Tensor) -> tuple[Prediction, Misfit]:
         """The raw results behind `forward` and `breakdown`, with one leading axis and in this module's dtype."""
-        placement = self.predictor.place(self.predictor.as_batch(coords))
-        prediction = self.predictor.predict(placement, self._neighbours.refreshed(self.predictor, placement.points))
+        prediction = self._predict(coords)
         return prediction, self.score(prediction)
 
     def forward(self, coords: Tensor) -> Tensor:
@@ -142,7 +128,10 @@ class ShiftRestraint(torch.nn.Module):
 
     def breakdown(self, coords: Tensor) -> Breakdown:
         """χ² of coords (..., atoms, 3) in Å by residue and by shift, differentiable."""
-        prediction, misfit = self.compare(coords)
+        return Breakdown(*(in_callers_form(part, coords) for part in self.itemise(*self.compare(coords))))
+
+    def itemise(self, prediction: Prediction, misfit: Misfit) -> Breakdown:
+        """The results of `compare` as a breakdown with one leading axis."""
         score, blank = self.score, torch.zeros_like(prediction.shift)
         per_shift = blank.index_copy(1, score.rows, (misfit.terms[..., score.targets] * score.shares).mT)
         unscored = torch.as_tensor(np.isnan(self.observed), device=blank.device)
@@ -151,13 +140,45 @@ class ShiftRestraint(torch.nn.Module):
             for values in (misfit.errors, misfit.z)
         )
         offsets = misfit.offsets + blank.new_tensor(self._first_offsets)
-        parts: tuple[Tensor, ...] = (misfit.chi2, per_shift.sum(-1), misfit.offset_cost, per_shift, errors, z, offsets)
-        parts += self.predictor.reported(prediction)
-        return Breakdown(*(in_callers_form(part, coords) for part in parts))
+        shift, sigma = self.predictor.reported(prediction)
+        return Breakdown(
+            misfit.chi2, per_shift.sum(-1), misfit.offset_cost, per_shift, errors, z, offsets, shift, sigma
+        )
+
+    def ensemble(self, conformers: Tensor | Prediction, populations: Tensor | None = None) -> Breakdown:
+        """Compare the weighted mean of the conformers' shifts with the measured ones, differentiably in both.
+
+        Args:
+            conformers: coords (..., conformers, atoms, 3) in Å, or what `self.predictor` gave for them, which
+                saves predicting again when only the populations change.
+            populations: (..., conformers), not negative. They are divided by their sum, and equal by default.
+
+        Returns:
+            A breakdown with the leading axes (...).
+        """
+        if isinstance(conformers, Prediction):
+            like, each = conformers.shift, self.predictor.unreported(conformers)
+        else:
+            like, each = conformers, self._predict(conformers)
+        if like.dim() < 3:
+            raise InputError("an ensemble needs an axis of conformers; give coords as (conformers, atoms, 3)")
+        mean = ensemble_mean(Prediction(*(values.unflatten(0, like.shape[:-2]) for values in each)), populations)
+        batch = Prediction(*(values.reshape(-1, *values.shape[-2:]) for values in mean))
+        parts = self.itemise(batch, self.score(batch))
+        return Breakdown(*(part.reshape(mean.shift.shape[:-2] + part.shape[1:]).to(like) for part in parts))
 
     def energy_and_gradient(self, coords: Tensor) -> tuple[Tensor, Tensor]:
         """χ² (...) of coords (..., atoms, 3) in Å, and its gradient (..., atoms, 3) in 1/Å. No graph is kept."""
         batch = self.predictor.as_batch(coords).detach().contiguous()
+        if self.compiled:
+            chi2, gradient = self._compiled_step(batch)
+        else:
+            with differentiating(batch) as batch:
+                chi2, gradient = with_gradient(self.compare(batch)[1].chi2, batch)
+        return in_callers_form(chi2, coords), in_callers_form(gradient, coords)
+
+    def _compiled_step(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        """The graph cannot branch, so it finds out only afterwards that its lists were stale."""
         cache = self._neighbours
         if not cache.holds(len(batch)):
             cache.rebuild(self.predictor, self.predictor.place(batch).points)
@@ -165,15 +186,14 @@ class ShiftRestraint(torch.nn.Module):
         if cache.is_stale(drift):
             cache.rebuild(self.predictor, points)
             chi2, gradient, *_ = self._run_step(batch)
-        return in_callers_form(chi2, coords), in_callers_form(gradient, coords)
+        return chi2, gradient
 
     def _run_step(self, batch: Tensor) -> Sequence[Tensor]:
         cache, single = self._neighbours, len(batch) == 1
         assert cache.points is not None
-        inputs = [batch, cache.points, *(tensor for neighbours in cache.lists for tensor in neighbours)]
+        inputs = [batch, cache.points, *flatten_lists(cache.lists)]
         if single not in self._steps:
-            step = _Step(self.predictor, self.score)
-            axes = [(0, 1), (1, 2), *((0, 1, tensor.dim() - 1) for tensor in inputs[2:])]
-            settings = (self.predictor.network.config, self.score.robust, self.score.own_sigmas)
-            self._steps[single] = compile_step(step, inputs, axes, repr(settings)) if self.compiled else step
+            step = Step(self.predictor, self.score)
+            run = compile_step(step, inputs, step.free_axes(inputs), step.settings)
+            self._steps[single] = Replayer(run) if single and batch.is_cuda else run
         return self._steps[single](*inputs)

@@ -1,10 +1,11 @@
 """Neighbour lists, in time and memory that grow linearly with the number of points."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,6 +15,8 @@ from csrestraint.geometry.vectors import dot
 _SLOT_MULTIPLE = 8
 # Below this many partners, comparing all pairs beats sorting them into cells.
 _ALL_PAIRS_LIMIT = 1500
+# In Å from the middle along any axis. Within it, float32 gives a distance of 4 Å to a few 0.0001 Å.
+_SINGLE_PRECISION_REACH = 50.0
 # Cells along an axis. Points past the last one share it, which costs time and loses no pair.
 _CELLS = 2**12
 # Candidate pairs looked at in one go, which bounds the memory that the rejected ones take.
@@ -42,6 +45,13 @@ def gather_partners(values: Tensor, index: Tensor) -> Tensor:
     return values.gather(-1, flat).unflatten(-1, index.shape[-2:])
 
 
+def _places(values: Tensor, compare: Callable[[Any], Any]) -> Tensor:
+    """Where a comparison holds among values (count,). On a CPU NumPy's loops for this are four times as quick."""
+    if values.is_cpu:
+        return torch.from_numpy(np.flatnonzero(compare(values.numpy())))
+    return compare(values).nonzero().squeeze(1)
+
+
 @torch.no_grad()
 def find_pairs(centres: Tensor, partners: Tensor, cutoff: float) -> Pairs:
     """Every pair of finite points within `cutoff` Å.
@@ -58,8 +68,11 @@ def find_pairs(centres: Tensor, partners: Tensor, cutoff: float) -> Pairs:
 
 
 def _compare_all(centres: Tensor, partners: Tensor, cutoff: float) -> Iterator[Pairs]:
-    # |c − p|² as one matrix product, in double precision because it cancels large squares.
-    c, p = centres.double(), partners.double()
+    # |c − p|² as one matrix product. It cancels large squares, so far-flung points need double precision.
+    middle = partners.mean(-1, keepdim=True)
+    c, p = centres - middle, partners - middle
+    if not (p.is_cpu and p.numel() and p.abs().amax() < _SINGLE_PRECISION_REACH):
+        c, p = centres.double(), partners.double()
     left = torch.stack([*(-2 * c), dot(c, c), torch.ones_like(c[0])], -1)
     right = torch.stack([*p, torch.ones_like(p[0]), dot(p, p)], 1)
     count, choices = centres.shape[-1], max(partners.shape[-1], 1)
@@ -69,7 +82,7 @@ def _compare_all(centres: Tensor, partners: Tensor, cutoff: float) -> Iterator[P
     for start, first in product(range(0, len(left), conformers), range(0, max(count, 1), rows)):
         some = slice(start, start + conformers)
         squares = (left[some, first : first + rows] @ right[some]).flatten()
-        near = (squares < cutoff**2).nonzero().squeeze(1)
+        near = _places(squares, lambda square: square < cutoff**2)
         row = near // choices
         yield Pairs(
             row + (start * count + first), near - row * choices, squares.index_select(0, near).to(centres.dtype)
@@ -101,7 +114,7 @@ def _compare_in_cells(centres: Tensor, partners: Tensor, cutoff: float) -> Itera
         row = (torch.arange(len(runs), device=device) // len(steps) + start).index_select(0, run)
         x, y, z = (a.index_select(0, row) - b.index_select(0, place) for a, b in zip(centres, partners, strict=True))
         squares = x * x + y * y + z * z
-        near = (squares < cutoff**2).nonzero().squeeze(1)
+        near = _places(squares, lambda square: square < cutoff**2)
         yield Pairs(
             row.index_select(0, near),
             numbers.index_select(0, place.index_select(0, near)),
@@ -117,7 +130,7 @@ def pack_pairs(pairs: Pairs, kinds: Tensor, shape: torch.Size, names: Tensor) ->
         shape: of the centres.
         names: (partners,) the index to store for each partner.
     """
-    kept = kinds.nonzero().squeeze(1)
+    kept = _places(kinds, lambda kind: kind != 0)
     rows = pairs.centre.index_select(0, kept)
     counts = torch.bincount(rows, minlength=shape.numel())
     slots = max(1, math.ceil(int(counts.max()) / _SLOT_MULTIPLE)) * _SLOT_MULTIPLE

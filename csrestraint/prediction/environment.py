@@ -118,16 +118,18 @@ class Surroundings(Buffers):
             local_frames(centres - roots, planes - roots), gather_partners(points, index) - centres[..., None]
         )
         distance = length(offsets)
-        x, y, z = offsets * distance.reciprocal()
+        direction = offsets * distance.reciprocal()
         spacing = (self.search.cutoff - self.nearest) / (self.shells - 1 + _SHELL_REACH)
         scaled = (distance - self.nearest) * (1 / (spacing * _SHELL_REACH))
-        shells = torch.arange(self.shells, dtype=points.dtype, device=points.device)[:, None, None] / _SHELL_REACH
-        radial = (1 - (scaled[:, :, None, None] - shells).square()).relu().square()
-        basis = (radial * torch.stack([torch.ones_like(x), x, y, z], 2)[:, :, None]).flatten(2, 3)
-        if not self.quadrupoles:
-            return basis
-        second = torch.stack([1.5 * x * x - 0.5, 2 * x * y, 2 * x * z, 2 * y * z, y * y - z * z], 2)
-        return torch.cat([basis, (radial[:, :, : self.quadrupoles] * second[:, :, None]).flatten(2, 3)], 2)
+        # With the basis on the leading axis, each product is one long loop.
+        shells = torch.arange(self.shells, dtype=points.dtype, device=points.device) / _SHELL_REACH
+        radial = (1 - (scaled - shells.view(-1, 1, 1, 1, 1)).square()).relu().square()
+        basis = (radial * torch.cat([torch.ones_like(distance)[None], direction])).flatten(0, 1)
+        if self.quadrupoles:
+            x, y, z = direction
+            second = torch.stack([1.5 * x * x - 0.5, 2 * x * y, 2 * x * z, 2 * y * z, y * y - z * z])
+            basis = torch.cat([basis, (radial[: self.quadrupoles] * second).flatten(0, 1)])
+        return basis.movedim(0, 2)
 
 
 def _atom_pairs(config: EnvironmentConfig) -> np.ndarray:

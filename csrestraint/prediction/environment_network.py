@@ -28,7 +28,7 @@ class Linear(Module):
         self.bias = Parameter(torch.zeros(members, 1, outputs))
 
     def forward(self, values: Tensor) -> Tensor:
-        return (values.flatten(1, -2) @ self.weight + self.bias).unflatten(1, values.shape[1:-1])
+        return (values.flatten(1, -2).bmm(self.weight) + self.bias).unflatten(1, values.shape[1:-1])
 
 
 class ByResidueType(Module):
@@ -51,9 +51,10 @@ def _sum_partners(basis: Tensor, values: Tensor, members: int, residues: int) ->
 
     Returns (members, conformers, residues, everything else).
     """
-    # In this order the small products take the BLAS library's quick path.
-    sums = (values @ basis.mT).unflatten(-2, (members, -1)).movedim(-3, 0)
-    return sums.reshape(members, basis.shape[0], residues, -1)
+    # The first order keeps the slots innermost in the basis's gradient, so the arithmetic behind it vectorises.
+    # The second takes the BLAS library's quick path for a few channels.
+    sums = (basis @ values.mT).mT if basis.requires_grad or members > 1 else values @ basis.mT
+    return sums.unflatten(-2, (members, -1)).movedim(-3, 0).reshape(members, basis.shape[0], residues, -1)
 
 
 class ChainBlock(Module):

@@ -1,14 +1,10 @@
 """Neighbour lists that are kept from step to step."""
 
-import logging
-
 import torch
 from torch import Tensor
 
 from csrestraint.geometry.neighbours import Neighbours
 from csrestraint.prediction.predictor import ShiftPredictor
-
-logger = logging.getLogger(__name__)
 
 
 class NeighbourCache:
@@ -31,8 +27,7 @@ class NeighbourCache:
         return not drift.item() <= self.skin / 2
 
     def rebuild(self, predictor: ShiftPredictor, points: Tensor) -> None:
-        if self.points is None and predictor.features.sites.look_shrunk(points):
-            logger.warning("the bonds in coords are far too short; if they are in nanometres, multiply them by 10")
+        predictor.check_units(points)
         # Tensors made in inference mode could not serve a later call that needs gradients.
         with torch.inference_mode(False):
             self.points = points.detach().clone(memory_format=torch.contiguous_format)

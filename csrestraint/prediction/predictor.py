@@ -1,5 +1,6 @@
 """A trained network bound to one topology."""
 
+import logging
 from collections.abc import Sequence
 from os import PathLike
 from typing import NamedTuple, Self
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from csrestraint.defaults import DEFAULT_PREDICTOR
-from csrestraint.devices import batch_size, choose_device
+from csrestraint.devices import BatchSplitter, batch_size, choose_device
 from csrestraint.errors import InputError, require_type
 from csrestraint.geometry.neighbours import Neighbours
 from csrestraint.geometry.vectors import dot
@@ -19,6 +20,8 @@ from csrestraint.prediction.sites import Placement
 from csrestraint.prediction.weights import load_network
 from csrestraint.structure.structure import Structure
 from csrestraint.structure.topology import Topology
+
+logger = logging.getLogger(__name__)
 
 # For each of NUCLEI, in ppm: the range that holds all but one in 5,000 of the corpus's shifts, and how far a
 # prediction may go beyond it.
@@ -49,7 +52,7 @@ class ShiftPredictor(Buffers):
         super().__init__()
         require_type(topology, Topology, "pass read_structure(path).topology")
         self.topology = topology
-        self.network = predictor if isinstance(predictor, Network) else load_network(predictor)
+        self.network = load_network(predictor)
         self.features = self.network.features(topology)
         mobilities = self.features.sites.point_mobilities
         watched = np.isin(
@@ -57,6 +60,7 @@ class ShiftPredictor(Buffers):
         )
         self.keep(predictable=topology.predictable.T, drift_weights=watched / mobilities**2)
         self.register_buffer("ranges", torch.tensor(_USUAL_RANGES), persistent=False)
+        self._units_checked = False
         self.to(self.network.medians)
 
     def train(self, mode: bool = True) -> Self:
@@ -73,13 +77,41 @@ class ShiftPredictor(Buffers):
         """The result of `predict` with NaN for the missing nuclei."""
         return Prediction(*(values.masked_fill(self.predictable.T == 0, torch.nan) for values in prediction))
 
-    def as_batch(self, coords: Tensor) -> Tensor:
-        """The caller's coords as (conformers, atoms, 3), in this module's dtype and on its device."""
+    def unreported(self, prediction: Prediction) -> Prediction:
+        """The result of `forward` as `predict` gave it: with one leading axis, and finite for the missing nuclei."""
+        missing = self.predictable.T == 0
+        if any(values.shape[-2:] != missing.shape for values in prediction):
+            raise InputError(
+                f"the prediction has shape {tuple(prediction.shift.shape)}; this topology needs "
+                f"(..., {len(missing)}, {missing.shape[1]})"
+            )
+        batches = (values.reshape(-1, *missing.shape).to(self.predictable) for values in prediction)
+        return Prediction(*(values.masked_fill(missing, 1.0) for values in batches))
+
+    def check(self, coords: Tensor) -> None:
+        """Raise InputError unless these are coordinates (..., atoms, 3) of this topology."""
         require_type(coords, Tensor, "convert an array with torch.as_tensor")
         self.topology.check_shape(coords.shape)
         if not coords.is_floating_point():
             raise InputError(f"coords are {coords.dtype}; give floating-point numbers")
+
+    def check_units(self, points: Tensor) -> None:
+        """Warn if the first points (3, conformers, points) that are given look like nanometres."""
+        if not self._units_checked and self.features.sites.look_shrunk(points):
+            logger.warning("the bonds in coords are far too short; if they are in nanometres, multiply them by 10")
+        self._units_checked = True
+
+    def as_batch(self, coords: Tensor) -> Tensor:
+        """The caller's coords as (conformers, atoms, 3), in this module's dtype and on its device."""
+        self.check(coords)
         return coords.reshape(-1, *coords.shape[-2:]).to(self.predictable)
+
+    def splitter(self) -> BatchSplitter:
+        """Batches that suit this network and device."""
+        device = self.predictable.device
+        size = batch_size(len(self.topology.residues), device)
+        # A lone network takes little memory, and gains from spreading each operation's fixed cost.
+        return BatchSplitter(size * (2 if self.network.config.members == 1 else 1), device)
 
     def place(self, batch: Tensor) -> Placement:
         """The shared geometry of conformers (conformers, atoms, 3)."""
@@ -115,10 +147,8 @@ def predict_shifts(
 ) -> Prediction:
     """Shifts and σ of every model, (models, residues, nuclei) in ppm; NaN where there is no such nucleus."""
     require_type(structure, Structure, "pass read_structure(path)")
-    where = choose_device(device)
-    module = ShiftPredictor(structure.topology, predictor).to(where)
-    batches = structure.coords.split(batch_size(len(structure.topology.residues), where))
-    return Prediction(*map(torch.cat, zip(*map(module, batches), strict=True)))
+    module = ShiftPredictor(structure.topology, predictor).to(choose_device(device))
+    return Prediction(*module.splitter().run(module, structure.coords))
 
 
 def in_callers_form(values: Tensor, coords: Tensor) -> Tensor:

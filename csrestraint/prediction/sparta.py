@@ -149,7 +149,8 @@ class SpartaNetwork(Network):
 
     def _surface_sigma(self, backbone: Tensor) -> Tensor:
         """The paper's equation 4, (conformers, residues, nuclei). An undefined angle averages over its axis."""
-        bins = (torch.arange(SURFACE_BINS).to(backbone) + 0.5) * (2 * math.pi / SURFACE_BINS) - math.pi
+        bins = torch.arange(SURFACE_BINS, dtype=backbone.dtype, device=backbone.device)
+        bins = (bins + 0.5) * (2 * math.pi / SURFACE_BINS) - math.pi
         closeness = backbone @ torch.stack([bins.sin(), bins.cos()])
         phi, psi = torch.exp(_CONCENTRATION * (closeness - 1)).unbind(2)
         squares, counts = torch.einsum("crf,snfp,crp->scrn", phi, self.surface, psi)

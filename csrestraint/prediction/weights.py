@@ -49,8 +49,13 @@ def serialise_network(network: Network) -> bytes:
     return safetensors.torch.save(tensors, {"csrestraint": json.dumps(description)})
 
 
-def load_network(predictor: str | PathLike) -> Network:
-    """A shipped predictor by name, or a file that `csrestraint train` wrote; frozen and ready to predict."""
+def load_network(predictor: str | PathLike | Network) -> Network:
+    """A shipped predictor by name, or a file that `csrestraint train` wrote; frozen and ready to predict.
+
+    A network that is already loaded is returned as it is.
+    """
+    if isinstance(predictor, Network):
+        return predictor
     name = str(predictor).lower()
     path = _SHIPPED / f"{name}.safetensors" if name in PREDICTORS else Path(predictor)
     if not path.is_file():
