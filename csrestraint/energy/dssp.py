@@ -72,6 +72,15 @@ class BackboneHydrogenBonds(Buffers):
         first = conformer * self.residues
         return Bonds((first + donor)[kept], (first + acceptor)[kept], dot(ours - theirs, ours - theirs))
 
+    def counted(self, xyz: Tensor) -> Bonds:
+        """The bonds that count in conformers (3, conformers, atoms): each N-H's best two that reach the threshold."""
+        bonds = self.candidates(xyz)
+        energy, order = bonds.energy.sort(stable=True)
+        order = order[energy <= THRESHOLD]
+        donors, by_donor = bonds.donor[order].sort(stable=True)
+        rank = torch.arange(len(donors), device=donors.device) - torch.searchsorted(donors, donors)
+        return Bonds(*(part[..., order[by_donor[rank < 2]]] for part in bonds))
+
     def forward(self, xyz: Tensor) -> Tensor:
         """The smooth energy (conformers, residues) in kcal/mol, each bond shared by its two residues."""
         donor, acceptor, squares = self.candidates(xyz)
