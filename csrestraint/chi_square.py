@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from csrestraint.geometry.vectors import take
 from csrestraint.prediction.buffers import Buffers
 from csrestraint.prediction.predictor import Prediction
 from csrestraint.shifts.referencing import REFERENCES
@@ -66,8 +67,9 @@ class ChiSquare(Buffers):
 
     def over_copies(self, values: Tensor) -> Tensor:
         """(conformers, residues, nuclei) -> (conformers, nuclei, targets), averaged over copies of a chain."""
-        parts = values.mT.index_select(2, self.rows) * self.shares
-        return values.new_zeros(values.shape[0], *self.observed.shape).index_add(2, self.targets, parts)
+        parts = take(values.mT, self.rows) * self.shares
+        sums = values.new_zeros(values.shape[0], *self.observed.shape)
+        return sums.scatter_add(2, self.targets.expand_as(parts), parts)
 
     def forward(self, prediction: Prediction) -> Misfit:
         sigmas = self.over_copies(prediction.sigma) if self.own_sigmas else self.sigmas

@@ -22,7 +22,9 @@ logger = logging.getLogger(__name__)
 # The files whose code shapes a compiled graph.
 _TRACED_SOURCES = (
     *(f"geometry/{name}.py" for name in ("frames", "hydrogen_bonds", "hydrogens", "neighbours", "torsions", "vectors")),
-    "prediction/*.py",
+    *(f"prediction/{name}.py" for name in ("environment", "environment_network", "network", "predictor", "sites")),
+    *(f"prediction/{name}.py" for name in ("backbone_bonds", "electric_fields", "order_parameters", "ring_currents")),
+    "prediction/sparta.py",
     "chi_square.py",
     "graphs.py",
     "compilation.py",
@@ -43,7 +45,6 @@ _INDUCTOR_OPTIONS = {
 # planner's nested offsets overflow Python's stack.
 _MOST_NODES_TO_PLAN = 1800
 _SHORT_PRODUCT = 6
-_SMALL_RESULT = 72
 
 Axes = tuple[int, ...]
 
@@ -74,25 +75,18 @@ def _package_name(tensors: Sequence[Tensor], axes: Sequence[Axes], settings: str
         for tensor, free in zip(tensors, axes, strict=True)
     ]
     digest = hashlib.sha256(repr((settings, layouts, torch.__version__, platform.platform(), processor)).encode())
-    for pattern in _TRACED_SOURCES:
-        for source in sorted(Path(__file__).parent.glob(pattern)):
-            digest.update(source.read_bytes())
+    for source in _TRACED_SOURCES:
+        digest.update((Path(__file__).parent / source).read_bytes())
     return f"{digest.hexdigest()[:32]}.pt2"
-
-
-def _at_most(size: int | torch.SymInt, limit: int) -> bool:
-    """Whether a size is small for every protein."""
-    return isinstance(size, int) and size <= limit
 
 
 def _unroll_short_products(left: Tensor, right: Tensor) -> Tensor:
     """A batched product over a few channels is quicker fused into the loop that uses it than sent to BLAS."""
-    rows, inner, columns = *left.shape[1:], right.shape[2]
-    if _at_most(inner, _SHORT_PRODUCT):
-        return (left.unsqueeze(-1) * right.unsqueeze(-3)).sum(-2)
-    if _at_most(rows * columns, _SMALL_RESULT) and _at_most(left.stride(2) * right.stride(1), 1):
-        return (left.unsqueeze(-2) * right.mT.unsqueeze(-3)).sum(-1)
-    return NotImplemented
+    inner = left.shape[-1]
+    if not isinstance(inner, int) or inner > _SHORT_PRODUCT:
+        return NotImplemented
+    # Transposed, so that the slots stay on the innermost axis.
+    return (right.unsqueeze(-1) * left.mT.unsqueeze(-2)).sum(-3).mT
 
 
 def _trace(function: Callable, tensors: Sequence[Tensor], axes: Sequence[Axes]) -> torch.export.ExportedProgram:

@@ -175,7 +175,7 @@ class ShiftRestraint(torch.nn.Module):
         else:
             with differentiating(batch) as batch:
                 chi2, gradient = with_gradient(self.compare(batch)[1].chi2, batch)
-        return in_callers_form(chi2, coords), in_callers_form(gradient, coords)
+        return in_callers_form(chi2, coords), in_callers_form(gradient.contiguous(), coords)
 
     def _compiled_step(self, batch: Tensor) -> tuple[Tensor, Tensor]:
         """The graph cannot branch, so it finds out only afterwards that its lists were stale."""

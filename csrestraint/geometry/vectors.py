@@ -39,4 +39,5 @@ def fade(value: Tensor, start: float, end: float) -> Tensor:
 
 def take(values: Tensor, index: Tensor) -> Tensor:
     """Pick along the last axis, alike in every conformer: (..., points), (*picks) -> (..., *picks)."""
-    return values.index_select(-1, index.flatten()).unflatten(-1, index.shape)
+    # Several times quicker than `index_select` along this axis, compiled or not.
+    return values.gather(-1, index.flatten().expand(*values.shape[:-1], -1)).unflatten(-1, index.shape)

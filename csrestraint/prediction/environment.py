@@ -129,7 +129,8 @@ class Surroundings(Buffers):
             x, y, z = direction
             second = torch.stack([1.5 * x * x - 0.5, 2 * x * y, 2 * x * z, 2 * y * z, y * y - z * z])
             basis = torch.cat([basis, (radial[: self.quadrupoles] * second).flatten(0, 1)])
-        return basis.movedim(0, 2)
+        # Passing through one axis lays the gradient out in the same way.
+        return basis.flatten().view_as(basis).movedim(0, 2)
 
 
 def _atom_pairs(config: EnvironmentConfig) -> np.ndarray:

@@ -51,9 +51,8 @@ def _sum_partners(basis: Tensor, values: Tensor, members: int, residues: int) ->
 
     Returns (members, conformers, residues, everything else).
     """
-    # The first order keeps the slots innermost in the basis's gradient, so the arithmetic behind it vectorises.
-    # The second takes the BLAS library's quick path for a few channels.
-    sums = (basis @ values.mT).mT if basis.requires_grad or members > 1 else values @ basis.mT
+    # The BLAS library is quickest with the shorter side first.
+    sums = values @ basis.mT if members == 1 else (basis @ values.mT).mT
     return sums.unflatten(-2, (members, -1)).movedim(-3, 0).reshape(members, basis.shape[0], residues, -1)
 
 

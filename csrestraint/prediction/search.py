@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from csrestraint.geometry.neighbours import Neighbours, find_pairs, pack_pairs
+from csrestraint.geometry.vectors import take
 from csrestraint.prediction.buffers import Buffers
 from csrestraint.prediction.point_types import Point
 from csrestraint.prediction.sites import BLANKS, Sites
@@ -72,7 +73,7 @@ class Search(Buffers):
 
         With a `skin`, in Å, also those that can come within it as each point moves half of that times its mobility.
         """
-        centres, partners = (points.detach().index_select(2, index) for index in (self.centres, self.partners))
+        centres, partners = (take(points.detach(), index) for index in (self.centres, self.partners))
         pairs = find_pairs(centres, partners, self.cutoff + skin * self._reach)
         centre, partner = pairs.centre % len(self.centres), pairs.partner
         separation = self.partner_places.index_select(0, partner) - self.centre_places.index_select(0, centre)
