@@ -1,7 +1,9 @@
-"""Score ubiquitin against its measured shifts, and follow the gradient. Add --compiled for the compiled path."""
+"""Follow the gradient of χ² with torch.optim, in Cartesian space. Add --compiled for the compiled path."""
 
 import sys
 from pathlib import Path
+
+import torch
 
 import csrestraint as csr
 
@@ -10,13 +12,14 @@ protein = csr.read_structure(here / "1ubq.pdb")
 shifts = csr.read_shifts(here / "bmr5387.str")
 restraint = csr.ShiftRestraint(protein.topology, shifts, predictor="fast", compiled="--compiled" in sys.argv)
 
-coords = protein.coords[0]
-chi2, gradient = restraint.energy_and_gradient(coords)
-print(f"chi2 {chi2:.1f}; gradient {tuple(gradient.shape)}, at most {gradient.norm(dim=1).max():.0f} per angstrom")
+start = protein.coords[0]
+coords = start.clone().requires_grad_()
+optimiser = torch.optim.Adam([coords], lr=0.002)
+for _ in range(50):
+    chi2, coords.grad = restraint.energy_and_gradient(coords)
+    # The spring stands in for your force field: shifts alone would bend bonds out of shape.
+    (300 * (coords - start).square().sum()).backward()
+    optimiser.step()
 
-# The spring stands in for a force field: shifts alone would bend bonds out of shape.
-for _ in range(100):
-    chi2, gradient = restraint.energy_and_gradient(coords)
-    coords = coords - 1e-4 * (gradient + 600 * (coords - protein.coords[0]))
-moved = (coords - protein.coords[0]).square().sum(1).mean().sqrt()
-print(f"chi2 {chi2:.1f} after 100 steps downhill, which moved the atoms {moved:.2f} angstrom")
+moved = (coords - start).square().sum(1).mean().sqrt()
+print(f"chi2 {restraint(start):.1f} -> {restraint(coords):.1f}; the atoms moved {moved:.3f} angstrom")

@@ -1,0 +1,1 @@
+"""The restraint inside other programs."""
