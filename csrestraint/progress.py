@@ -1,19 +1,40 @@
 """Progress bars on standard error, shown only in a terminal."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 Item = TypeVar("Item")
+
+
+def _bar(auto_refresh: bool) -> "Progress":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    # Output that is redirected must not be drawn into the bar's terminal.
+    return Progress(
+        console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty(), auto_refresh=auto_refresh
+    )
 
 
 def progress(items: Sequence[Item], description: str) -> Iterator[Item]:
     if len(items) < 2 or not sys.stderr.isatty():
         yield from items
         return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    # Output that is redirected must not be drawn into the bar's terminal.
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+    with _bar(auto_refresh=True) as bar:
         yield from bar.track(items, description=description)
+
+
+@contextmanager
+def progress_bar(total: float) -> Iterator[Callable[[float, str], None]]:
+    """Gives a function that shows how much is done, with a label. It starts no thread, so the caller may fork."""
+    if not total or not sys.stderr.isatty():
+        yield lambda done, label: None
+        return
+    with _bar(auto_refresh=False) as bar:
+        task = bar.add_task("Starting", total=total)
+        yield lambda done, label: bar.update(task, completed=done, description=label, refresh=True)

@@ -1,20 +1,36 @@
-"""Restraints for the many structures of one run."""
+"""Jobs for the pipeline: torsions and predicted shifts of the many structures of one run."""
 
 import logging
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from functools import lru_cache, partial
-from os import PathLike
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from csrestraint.defaults import DEFAULT_PREDICTOR, PREDICTORS
+from csrestraint.geometry.torsions import torsion_angles
+from csrestraint.pipeline.job import Findings, Job, Measure, residue_facts
 from csrestraint.prediction.network import Network
+from csrestraint.prediction.point_types import residue_types
+from csrestraint.prediction.predictor import ShiftPredictor
+from csrestraint.prediction.weights import load_network
 from csrestraint.restraint import ShiftRestraint
 from csrestraint.shifts.shift_list import ShiftList
 from csrestraint.structure.topology import Topology
 
 logger = logging.getLogger(__name__)
+
+
+class TorsionJob(Job):
+    """Finds `angles`, (residues, torsions) in degrees, with the fact `residues`."""
+
+    def bind(self, topology: Topology) -> Measure:
+        facts = {"residues": residue_facts(topology)}
+        return lambda coords: Findings({"angles": torsion_angles(topology, coords.double())}, facts)
 
 
 def _with_cysteines_of(first: Topology, topology: Topology) -> Topology:
@@ -25,33 +41,87 @@ def _with_cysteines_of(first: Topology, topology: Topology) -> Topology:
     else:
         labels = {first.residues[row].label for row in np.flatnonzero(first.oxidised)}
         oxidised[ours] = [topology.residues[row].label in labels for row in ours]
-    return replace(topology, oxidised=oxidised)
+    return topology if (oxidised == topology.oxidised).all() else replace(topology, oxidised=oxidised, disulfides=())
 
 
-class Run:
-    """Gives equal topologies one restraint, and all the same disulfides, so an unfolded decoy does not turn reduced.
+@dataclass(kw_only=True)
+class ShiftJob(Job):
+    """With measured shifts, all models get the same disulfides, so that an unfolded decoy does not turn reduced.
 
-    Args:
+    Attributes:
         disulfides: see `Topology.with_disulfides`. By default those of the first structure serve for all.
         options: for `ShiftRestraint`.
     """
 
-    def __init__(
-        self, shifts: ShiftList, network: Network, disulfides: Iterable[Sequence[int | str]] | None, **options: Any
-    ) -> None:
-        self._disulfides = None if disulfides is None else list(disulfides)
-        self._first: Topology | None = None
-        options.setdefault("skin", 0.0)  # unrelated conformers share no lists
-        make = partial(ShiftRestraint, shifts=shifts, predictor=network, **options)
-        self._restraint = lru_cache(maxsize=16)(make)
+    shifts: ShiftList | None = None
+    predictor: str = DEFAULT_PREDICTOR
+    disulfides: Sequence[Sequence[int | str]] | None = None
+    options: dict[str, Any] = field(default_factory=dict)
 
-    def restraint(self, path: str | PathLike, own: Topology) -> ShiftRestraint:
-        """The restraint for a topology read from `path`."""
-        if self._disulfides is not None:
-            return self._restraint(own.with_disulfides(self._disulfides))
-        topology = own if self._first is None else _with_cysteines_of(self._first, own)
-        restraint = self._restraint(topology)
-        self._first = self._first or own
-        if (topology.oxidised != own.oxidised).any():
-            logger.warning(f"{path}: takes the first structure's disulfides, not its own; see --disulfides")
-        return restraint
+    def __post_init__(self) -> None:
+        _ = self.network  # a wrong name is the run's error, not each model's
+        if self.predictor.lower() not in PREDICTORS:
+            self.predictor = str(Path(self.predictor).resolve())
+
+    @cached_property
+    def network(self) -> Network:
+        return load_network(self.predictor).to(self.device)
+
+    def files(self) -> list[str]:
+        return [self.predictor]
+
+    def adapt(self, structure: str, topology: Topology) -> Topology:
+        if self.disulfides is not None:
+            return topology.with_disulfides(self.disulfides)
+        if self.shifts is None or self.first is None:
+            return topology
+        shared = _with_cysteines_of(self.first, topology)
+        if shared is not topology:
+            logger.warning(f"{structure}: takes the first structure's disulfides, not its own; see --disulfides")
+        return shared
+
+    def restraint(self, topology: Topology) -> ShiftRestraint:
+        """For a topology that has been through `adapt`."""
+        assert self.shifts is not None
+        # Unrelated conformers share no neighbour lists.
+        options: dict[str, Any] = {"skin": 0.0, **self.options}
+        return ShiftRestraint(topology, self.shifts, self.network, **options)
+
+
+@dataclass(kw_only=True)
+class PredictJob(ShiftJob):
+    """Finds `shift` and `sigma`, (residues, nuclei) in ppm, with the facts `residues` and `coil` (random-coil shifts).
+
+    With measured shifts it also finds `chi2`, `offsets`, `errors` and `z` as in a `Breakdown`, and `compared`, the
+    mean of `shift` over copies of a chain. The further facts are `observed`, `score_sigma` and `targets`, the first
+    row of each residue that has shifts.
+    """
+
+    def bind(self, topology: Topology) -> Measure:
+        if self.shifts is None:
+            predictor, facts = ShiftPredictor(topology, self.network), self._facts(topology)
+            splitter = predictor.splitter()
+            return lambda coords: Findings(
+                dict(zip(("shift", "sigma"), splitter.run(predictor, coords), strict=True)), facts
+            )
+
+        restraint = self.restraint(topology)
+        splitter = restraint.predictor.splitter()
+        targets, names = restraint.match.residues[:, 0].tolist(), ("shift", "sigma", "chi2", "offsets", "errors", "z")
+        sigmas = self.network.fixed_sigmas[residue_types(restraint.topology).tolist()]
+        facts = self._facts(restraint.topology)
+        facts |= {"observed": restraint.observed.tolist(), "score_sigma": sigmas.tolist(), "targets": targets}
+
+        def compare(batch: Tensor) -> list[Tensor]:
+            parts = restraint.breakdown(batch.to(self.device))
+            compared = torch.full_like(parts.shift, torch.nan)
+            compared[:, targets] = restraint.score.over_copies(parts.shift).mT
+            return [*(getattr(parts, name) for name in names), compared]
+
+        return lambda coords: Findings(
+            dict(zip((*names, "compared"), splitter.run(compare, coords), strict=True)), facts
+        )
+
+    def _facts(self, topology: Topology) -> dict[str, Any]:
+        coil = self.network.medians[residue_types(topology).tolist()]
+        return {"residues": residue_facts(topology), "coil": coil.tolist()}

@@ -1,7 +1,10 @@
 """Rank many models against one shift list."""
 
 import logging
+import math
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -9,26 +12,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from csrestraint.batches import BatchScorer
 from csrestraint.defaults import DEFAULT_PREDICTOR
-from csrestraint.devices import batch_size, choose_device
-from csrestraint.errors import InputError
-from csrestraint.io.structure_files import read_model_runs
-from csrestraint.prediction.weights import load_network
-from csrestraint.progress import progress
-from csrestraint.restraint import ShiftRestraint
-from csrestraint.runs import Run
-from csrestraint.shifts.shift_list import ResidueId, ShiftList
+from csrestraint.devices import choose_device
+from csrestraint.errors import InputError, require_type
+from csrestraint.geometry.superposition import rmsd
+from csrestraint.io.energy_table import SHIFT_WEIGHT, EnergyTable
+from csrestraint.io.structure_files import read_structure
+from csrestraint.pipeline.inputs import Inputs
+from csrestraint.pipeline.job import Findings, Measure
+from csrestraint.pipeline.run import Outcome, Results, run_job
+from csrestraint.runs import ShiftJob
+from csrestraint.shifts.matching import pair_residues
+from csrestraint.shifts.shift_list import ShiftList, residue_label
 from csrestraint.structure.residues import NUCLEI
+from csrestraint.structure.topology import Topology
 
 logger = logging.getLogger(__name__)
 
-_ShiftId = tuple[ResidueId, str]
 # The least that a missing shift costs: three times what one costs in a good structure.
 _LEAST_CHARGE = 3.0
 
 
 class ModelScore(NamedTuple):
-    """One model's result. `rank` and `chi2` are None if it could not be scored, and `status` says why."""
+    """One model's result. `rank` is None if it could not be ranked, and `status` says why."""
 
     structure: str
     model: int
@@ -37,30 +44,148 @@ class ModelScore(NamedTuple):
     status: str
     shifts: int = 0  # how many were scored on this model
     missing: int = 0  # how many only other models have; each is charged its worst term there, and at least 3
+    rmsd: float | None = None  # of N, CA and C from the reference, in Å
+    energy: float | None = None
+    total: float | None = None  # energy + shift weight × χ²
 
 
-class _Scorer:
-    """Scores the models of one topology in batches, and notes what each shift would cost a model that lacks it."""
+class Reference(NamedTuple):
+    """A structure to measure RMSD from."""
 
-    def __init__(self, restraint: ShiftRestraint) -> None:
-        self.restraint = restraint
-        scored = np.argwhere(np.isfinite(restraint.observed[restraint.match.residues[:, 0]]))
-        self.shift_ids = frozenset((restraint.match.targets[row], NUCLEI[column]) for row, column in scored)
-        self.waiting: list[tuple[int, Tensor]] = []
+    topology: Topology
+    coords: np.ndarray  # (atoms, 3) in Å
 
-    @torch.no_grad()
-    def flush(self, scores: list[ModelScore], worst: dict[_ShiftId, float]) -> None:
-        if not self.waiting:
-            return
-        rows, coords = zip(*self.waiting, strict=True)
-        self.waiting.clear()
-        _, misfit = self.restraint.compare(torch.stack(coords))
-        for row, chi2 in zip(rows, misfit.chi2.tolist(), strict=True):
-            scores[row] = scores[row]._replace(chi2=chi2)
-        charges = misfit.terms.amax(0).maximum(_LEAST_CHARGE * self.restraint.score.weights)
-        for target, terms in zip(self.restraint.match.targets, charges.T.tolist(), strict=True):
-            for nucleus, term in zip(NUCLEI, terms, strict=True):
-                worst[target, nucleus] = max(term, worst.get((target, nucleus), 0.0))
+    @classmethod
+    def read(cls, path: str | PathLike) -> "Reference":
+        structure = read_structure(path)
+        if len(structure.coords) > 1:
+            logger.info(f"{path}: its first model is the reference")
+        return cls(structure.topology, structure.coords[0].numpy())
+
+
+@dataclass(kw_only=True)
+class ScoreJob(ShiftJob):
+    """Finds sums of terms, such as `chi2`, and `rmsd` if there is a reference.
+
+    The facts map each sum's name to its terms, by a key that all models share, and to what a model would be charged
+    for lacking each.
+    """
+
+    reference: Reference | None = None
+
+    def bind(self, topology: Topology) -> Measure:
+        measures = [self._chi2(topology), *([_rmsd(topology, self.reference)] if self.reference else [])]
+
+        def measure(coords: Tensor) -> Findings:
+            parts = [each(coords) for each in measures]
+            return Findings(
+                {name: value for part in parts for name, value in part.values.items()},
+                {name: charges for part in parts for name, charges in (part.facts or {}).items()},
+            )
+
+        return measure
+
+    def _chi2(self, topology: Topology) -> Measure:
+        restraint = self.restraint(topology)
+        scorer, match = BatchScorer(restraint, self.expected), restraint.match
+        targets, nuclei = np.nonzero(np.isfinite(restraint.observed[match.residues[:, 0]]))
+        keys = [f"{residue_label(match.targets[row])} {NUCLEI[at]}" for row, at in zip(targets, nuclei, strict=True)]
+
+        def measure(coords: Tensor) -> Findings:
+            _, misfit = scorer(coords)
+            worst = misfit.terms.nan_to_num(0, 0).amax(0).maximum(_LEAST_CHARGE * restraint.score.weights)
+            charges = dict(zip(keys, worst.cpu().numpy()[nuclei, targets].tolist(), strict=True))
+            return Findings({"chi2": misfit.chi2}, {"chi2": charges})
+
+        return measure
+
+
+def _rmsd(topology: Topology, reference: Reference) -> Measure:
+    theirs, ours = pair_residues(reference.topology, topology)
+    if not len(ours):
+        raise InputError("the reference is of another protein: no chain of it matches by sequence; check --reference")
+    if len(ours) < len(topology.residues):
+        logger.info(f"RMSD is over the {len(ours)} of {len(topology.residues)} residues that the reference shares")
+    fixed = torch.from_numpy(reference.coords[reference.topology.atom_index[theirs, :3].ravel()]).double()
+    atoms = torch.from_numpy(topology.atom_index[ours, :3].ravel())
+    return lambda coords: Findings({"rmsd": rmsd(coords.index_select(1, atoms).double(), fixed)})
+
+
+class _Charges:
+    """What each model pays for the terms that only others have, so that none gains by being incomplete."""
+
+    def __init__(self, results: Results) -> None:
+        self._worst: dict[str, dict[str, float]] = {}
+        for facts in results.facts():
+            for name, charges in facts.items():
+                worst = self._worst.setdefault(name, {})
+                worst |= {key: charge for key, charge in charges.items() if charge > worst.get(key, -math.inf)}
+        self._facts, self._owed = None, dict[str, float]()
+
+    def sums(self, outcome: Outcome) -> dict[str, float]:
+        """The model's sums, with the charges."""
+        if outcome.facts is not self._facts:
+            self._facts = outcome.facts
+            self._owed = {
+                name: math.fsum(worst[key] for key in worst.keys() - outcome.facts[name].keys())
+                for name, worst in self._worst.items()
+            }
+        return {name: float(outcome.values[name]) + owed for name, owed in self._owed.items()}
+
+    def count(self, name: str) -> int:
+        return len(self._worst[name])
+
+
+class Ranking:
+    """The scores of a `ScoreJob`'s results, in their order. Only a number for each model is held in memory.
+
+    Args:
+        energies: if given, models are ranked by energy + `shift_weight` × χ².
+    """
+
+    def __init__(self, results: Results, energies: EnergyTable | None, shift_weight: float) -> None:
+        self._results, self._charges = results, _Charges(results)
+        self._energies, self._shift_weight = energies, shift_weight
+        merits = np.fromiter((_merit(self._score(outcome)) for outcome in results), float)
+        self._ranks = np.where(np.isfinite(merits), np.searchsorted(np.sort(merits), merits) + 1, 0)
+        unranked = (self._ranks == 0).sum() - sum(1 for _ in results.failed())
+        if not self._ranks.any():
+            score = self._score(next(results.succeeded()))
+            raise InputError(f"{score.structure}: model {score.model}: {score.status}")
+        if unranked:
+            logger.warning(f"{unranked:,} models have a χ² or an energy missing, and so no rank; see their status")
+
+    def __iter__(self) -> Iterator[ModelScore]:
+        for outcome, rank in zip(self._results, self._ranks, strict=True):
+            yield self._score(outcome)._replace(rank=int(rank) or None)
+
+    def _score(self, outcome: Outcome) -> ModelScore:
+        structure, model, error, values, facts = outcome
+        if error is not None:
+            return ModelScore(structure, model, None, None, error)
+        chi2, shifts, status = self._charges.sums(outcome)["chi2"], len(facts["chi2"]), "ok"
+        if not math.isfinite(chi2):
+            return ModelScore(structure, model, None, None, "its score is not a finite number; check its coordinates")
+        energy = total = None
+        if self._energies is not None:
+            try:
+                energy = self._energies.energy(structure, model)
+                total = energy + self._shift_weight * chi2
+            except InputError as missing:
+                status = str(missing)
+        distance = float(values["rmsd"]) if "rmsd" in values else None
+        missing_shifts = self._charges.count("chi2") - shifts
+        return ModelScore(structure, model, None, chi2, status, shifts, missing_shifts, distance, energy, total)
+
+
+def _merit(score: ModelScore) -> float:
+    merit = score.chi2 if score.total is None else score.total
+    return merit if merit is not None and score.status == "ok" else math.inf
+
+
+def check_shift_weight(weight: float) -> None:
+    if not 0 <= weight < math.inf:
+        raise InputError(f"the shift weight is {weight}; give a finite number from 0")
 
 
 def score_models(
@@ -71,64 +196,43 @@ def score_models(
     device: str = "cpu",
     chains: Sequence[str] | None = None,
     disulfides: Iterable[Sequence[int | str]] | None = None,
+    topology: str | PathLike | None = None,
+    stride: int = 1,
+    reference: str | PathLike | None = None,
+    energy_table: str | PathLike | None = None,
+    shift_weight: float = SHIFT_WEIGHT,
+    workers: int | None = 1,
+    scheduler: str | None = None,
     **options: Any,
 ) -> list[ModelScore]:
-    """χ² and rank of every model in these files, in the order given. A bad model gets a row with its reason.
+    """χ² and rank of every model, in the order given. A bad model gets a row with its reason.
 
     Args:
+        paths: structure files, trajectories, folders and list files.
         chains: keep only these chains.
         disulfides: see `Topology.with_disulfides`. By default those of the first structure serve for all.
+        topology: for trajectories, a structure file of the same atoms.
+        stride: take each file's first model and every `stride`-th after it.
+        reference: a structure file to measure each model's backbone RMSD from.
+        energy_table: a CSV or Rosetta score file. Models are then ranked by energy + `shift_weight` × χ².
+        workers: how many processes; None for as many as torch has threads.
+        scheduler: a Dask scheduler's address or file, to use its workers instead.
         options: for `ShiftRestraint`.
 
     Raises:
         InputError: no model could be scored.
     """
-    paths = [paths] if isinstance(paths, str | PathLike) else list(paths)
-    where = choose_device(device)
-    run = Run(shifts, load_network(predictor).to(where), disulfides, **options)
-    scores: list[ModelScore] = []
-    shift_ids: list[frozenset[_ShiftId]] = []
-    worst: dict[_ShiftId, float] = {}
-    scorer: _Scorer | None = None
-    for path in progress(paths, "Scoring"):
-        for models, structure in read_model_runs(path, chains=chains):
-            try:
-                if isinstance(structure, InputError):
-                    raise structure
-                restraint = run.restraint(path, structure.topology)
-            except InputError as error:
-                scores += [ModelScore(str(path), model, None, None, str(error)) for model in models]
-                shift_ids += [frozenset()] * len(models)
-                continue
-            if scorer is None or scorer.restraint is not restraint:
-                if scorer:
-                    scorer.flush(scores, worst)
-                scorer = _Scorer(restraint)
-            for model, coords in zip(models, structure.coords, strict=True):
-                scorer.waiting.append((len(scores), coords))
-                scores.append(ModelScore(str(path), model, None, None, "ok", len(scorer.shift_ids)))
-                shift_ids.append(scorer.shift_ids)
-                if len(scorer.waiting) >= batch_size(len(restraint.topology.residues), where):
-                    scorer.flush(scores, worst)
-    failed = [score for score in scores if score.status != "ok"]
-    for score in failed[scorer is None :]:
-        reason = score.status.removeprefix(f"{score.structure}: ")
-        logger.warning(f"{score.structure}: model {score.model} is not scored: {reason}")
-    if scorer is None:
-        raise InputError(failed[0].status if failed else "no structure given; name at least one file")
-    scorer.flush(scores, worst)
-    return list(_ranked(scores, shift_ids, worst))
-
-
-def _ranked(
-    scores: Sequence[ModelScore], shift_ids: Sequence[frozenset[_ShiftId]], worst: dict[_ShiftId, float]
-) -> Iterator[ModelScore]:
-    """Charge each model for the shifts that it lacks, so that none gains by being incomplete, and rank them."""
-    every = frozenset().union(*set(shift_ids))
-    charges = {ids: sum(worst[missing] for missing in sorted(every - ids)) for ids in set(shift_ids)}
-    totals = np.array(
-        [np.inf if s.chi2 is None else s.chi2 + charges[ids] for s, ids in zip(scores, shift_ids, strict=True)]
+    require_type(shifts, ShiftList, "pass read_shifts(path)")
+    check_shift_weight(shift_weight)
+    inputs = Inputs(paths, topology=topology, chains=chains, stride=stride)
+    energies = None if energy_table is None else EnergyTable(energy_table, inputs.names)
+    job = ScoreJob(
+        shifts=shifts,
+        predictor=os.fspath(predictor),
+        device=choose_device(device),
+        disulfides=None if disulfides is None else list(disulfides),
+        options=options,
+        reference=None if reference is None else Reference.read(reference),
     )
-    ranks = np.searchsorted(np.sort(totals), totals) + 1
-    for score, total, rank in zip(scores, totals.tolist(), ranks.tolist(), strict=True):
-        yield score if score.chi2 is None else score._replace(rank=rank, chi2=total, missing=len(every) - score.shifts)
+    with run_job(job, inputs, workers=workers, scheduler=scheduler) as results:
+        return list(Ranking(results, energies, shift_weight))

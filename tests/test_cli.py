@@ -1,40 +1,14 @@
-import csv
 import re
 import subprocess
 import sys
 
 import gemmi
 import pytest
+from commands import MEASURED, run_fixture, table_fixture  # noqa: F401
 from proteins import UBIQUITIN, UBIQUITIN_SHIFTS, save, ubiquitin, with_copy, with_cysteines, with_models
 
 import csrestraint as csr
-from csrestraint.cli import main
-
-MEASURED = ("--shifts", UBIQUITIN_SHIFTS)
-
-
-@pytest.fixture
-def run(tmp_path, capsys, monkeypatch):
-    """Runs a command in a scratch folder, and gives its exit status, output and messages."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*words):
-        with pytest.raises(SystemExit) as stop:
-            main([str(word) for word in words])
-        return stop.value.code, *capsys.readouterr()
-
-    return run
-
-
-@pytest.fixture
-def table(run, tmp_path):
-    def table(*words):
-        status, _, messages = run(*words, "-o", "out.csv")
-        assert status == 0, messages
-        with (tmp_path / "out.csv").open() as file:
-            return list(csv.DictReader(file))
-
-    return table
+from csrestraint.pipeline.inputs import CHUNK_BYTES
 
 
 @pytest.mark.parametrize("words", [["--help"], ["score", "--help"], ["shifts", str(UBIQUITIN_SHIFTS)]])
@@ -46,7 +20,7 @@ def test_answers_without_torch(words):
 
 def test_predict_equals_the_library_and_reads_back_as_shifts(table, protein, tmp_path):
     rows = table("predict", UBIQUITIN)
-    assert ",".join(rows[0]) == "structure,model,chain,resnum,icode,resname,atom,shift,sigma"
+    assert ",".join(rows[0]) == "structure,model,chain,resnum,icode,resname,atom,shift,sigma,status"
     expected = csr.predict_shifts(protein).shift
     assert [float(row["shift"]) for row in rows] == pytest.approx(expected[expected.isfinite()].tolist(), abs=1e-3)
     own = csr.read_shifts(tmp_path / "out.csv")
@@ -113,8 +87,9 @@ def test_a_model_gains_nothing_by_lacking_residues(table, tmp_path):
 def test_output_can_be_redirected_while_a_bar_is_shown(run, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
-    _, output, messages = run("torsions", UBIQUITIN, UBIQUITIN)
-    assert output.count("MET A:1") == 2 and "Reading" in messages
+    monkeypatch.setitem(CHUNK_BYTES, "cpu", 100_000)
+    _, output, messages = run("torsions", *[UBIQUITIN] * 3)
+    assert output.count("MET A:1") == 3 and "3 models" in messages
 
 
 def test_one_assignment_of_cysteines_serves_the_whole_run(tmp_path, shifts):

@@ -14,15 +14,22 @@ class _Messages(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self.sources: dict[str, set[str]] = defaultdict(set)
+        self.shown: dict[str, set[str]] = defaultdict(set)
+        # For each text, how many more files gave it, and the last of them.
+        self.hidden: dict[str, tuple[int, str]] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
         source, _, text = record.getMessage().partition(": ")
-        sources = self.sources[text or source]
-        if source not in sources and len(sources) < _MOST_REPEATS:
+        shown = self.shown[text or source]
+        if source in shown:
+            return
+        if len(shown) < _MOST_REPEATS:
             label = "warning" if record.levelno >= logging.WARNING else "note"
             print(f"{label}: {record.getMessage()}", file=sys.stderr)
-        sources.add(source)
+            shown.add(source)
+        else:
+            count, last = self.hidden.get(text, (0, ""))
+            self.hidden[text] = count + (source != last), source
 
 
 @contextmanager
@@ -36,9 +43,8 @@ def showing_messages() -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
-        for text, sources in handler.sources.items():
-            if len(sources) > _MOST_REPEATS:
-                print(f"warning: also in {len(sources) - _MOST_REPEATS} more: {text}", file=sys.stderr)
+        for text, (count, _) in handler.hidden.items():
+            print(f"warning: also in {count} more: {text}", file=sys.stderr)
 
 
 def number(value: float | None, digits: int) -> str:

@@ -7,7 +7,25 @@ from typer import Argument, Option
 
 from csrestraint.errors import InputError
 
-Structures = Annotated[list[str], Argument(metavar="STRUCTURE...", help="PDB or mmCIF files, gzipped or not.")]
+Structures = Annotated[
+    list[str], Argument(metavar="STRUCTURE...", help="PDB, mmCIF or GRO files, trajectories, folders or list files.")
+]
+TopologyFile = Annotated[
+    str | None, Option("--topology", metavar="FILE", help="For DCD, XTC and TRR: a structure with the same atoms.")
+]
+Stride = Annotated[int, Option(metavar="N", help="Take every Nth model of each file, from its first.")]
+Workers = Annotated[
+    int | None, Option(metavar="N", help="Processes to use. By default one for each core, or OMP_NUM_THREADS.")
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on a Dask cluster: tcp://host:8786, or a scheduler file.")
+]
+FitPlot = Annotated[
+    str | None, Option(metavar="OUT.png", help="Draw the best model's secondary shifts and misfit by residue.")
+]
+BFactors = Annotated[
+    str | None, Option(metavar="OUT.pdb", help="Write the best model with each residue's χ² as its B-factor.")
+]
 Output = Annotated[
     str | None, Option("-o", "--output", metavar="OUT.csv", help="Write a table in place of the summary.")
 ]

@@ -1,13 +1,21 @@
 """The `score` command."""
 
-from typing import Annotated
+import heapq
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from csrestraint.cli import options
 from csrestraint.cli.messages import number, print_table
+from csrestraint.cli.models import open_inputs
+from csrestraint.cli.reports import check_formats, report_model
 from csrestraint.defaults import DEFAULT_PREDICTOR
-from csrestraint.io.output import as_text, check_output, write_table
+from csrestraint.errors import InputError
+from csrestraint.io.output import as_text, write_table
+
+if TYPE_CHECKING:
+    from csrestraint.scoring import ModelScore
 
 _SHOWN = 20
 
@@ -19,6 +27,8 @@ def score(
     predictor: options.Predictor = DEFAULT_PREDICTOR,
     device: options.Device = "cpu",
     chain: options.Chains = None,
+    topology: options.TopologyFile = None,
+    stride: options.Stride = 1,
     disulfides: options.Disulfides = None,
     sequence: options.SequenceFile = None,
     shift_list: options.ListName = None,
@@ -30,37 +40,82 @@ def score(
     residues: Annotated[list[str] | None, Option(metavar="2-70,A:75", help="Score only these residues.")] = None,
     square: Annotated[bool, Option("--square", help="Sum plain z², without damping outliers.")] = False,
     sigma: Annotated[str, Option(metavar="KIND", help="fixed, or predicted from each conformation.")] = "fixed",
+    reference: Annotated[str | None, Option(metavar="FILE", help="Add each model's backbone RMSD from this.")] = None,
+    energy_table: Annotated[
+        str | None, Option(metavar="FILE", help="Your own energies, as CSV or score.sc; ranks by their total with χ².")
+    ] = None,
+    shift_weight: Annotated[
+        float | None, Option(metavar="W", help="The total is energy + W × χ². By default 0.25, as in CS-Rosetta.")
+    ] = None,
+    plot: Annotated[
+        str | None, Option(metavar="OUT.png", help="Draw score against RMSD, or against rank without --reference.")
+    ] = None,
+    plot_fit: options.FitPlot = None,
+    b_factors: options.BFactors = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Rank models by the χ² of their predicted against the measured shifts."""
-    if output is not None:
-        check_output(output, [*structures, shifts, sequence, predictor])
-    from csrestraint import read_shifts, score_models
+    if shift_weight is not None and energy_table is None:
+        raise InputError("--shift-weight weighs χ² against an energy; add --energy-table FILE")
+    reads, writes = [shifts, sequence, predictor, reference, energy_table], [output, plot, plot_fit, b_factors]
+    inputs = open_inputs(structures, topology, chain, stride, reads=reads, writes=writes)
+    check_formats(output, b_factors, plot, plot_fit)
 
-    scores = score_models(
-        structures,
-        read_shifts(shifts, sequence=sequence, shift_list=shift_list),
-        predictor,
-        device=device,
-        chains=options.parse_chains(chain),
+    from csrestraint import read_shifts
+    from csrestraint.devices import choose_device
+    from csrestraint.io.energy_table import SHIFT_WEIGHT, EnergyTable
+    from csrestraint.pipeline.run import run_job
+    from csrestraint.scoring import Ranking, Reference, ScoreJob, check_shift_weight
+
+    weight = SHIFT_WEIGHT if shift_weight is None else shift_weight
+    check_shift_weight(weight)
+    energies = None if energy_table is None else EnergyTable(energy_table, inputs.names)
+    job = ScoreJob(
+        shifts=read_shifts(shifts, sequence=sequence, shift_list=shift_list),
+        predictor=predictor,
+        device=choose_device(device),
         disulfides=options.parse_disulfides(disulfides),
-        offsets=options.parse_by_nucleus(offsets, "--offsets"),
-        weights=options.parse_by_nucleus(weights, "--weights"),
-        residues=",".join(residues) if residues else None,
-        deuterated=deuterated,
-        robust=not square,
-        sigma=sigma.lower(),
+        reference=None if reference is None else Reference.read(reference),
+        options={
+            "offsets": options.parse_by_nucleus(offsets, "--offsets"),
+            "weights": options.parse_by_nucleus(weights, "--weights"),
+            "residues": ",".join(residues) if residues else None,
+            "deuterated": deuterated,
+            "robust": not square,
+            "sigma": sigma.lower(),
+        },
     )
-    if output is not None:
-        rows = (
-            (as_text(s.structure), s.model, s.rank, number(s.chi2, 3), as_text(s.status), s.shifts, s.missing)
-            for s in scores
-        )
-        write_table(output, ("structure", "model", "rank", "chi2", "status", "shifts", "missing"), rows)
-        return
-    ranked = sorted((s for s in scores if s.rank), key=lambda s: s.rank or 0)
-    print_table(
-        ("structure", "model", "rank", "chi2", "shifts", "missing"),
-        ((s.structure, s.model, s.rank, number(s.chi2, 1), s.shifts, s.missing) for s in ranked[:_SHOWN]),
-    )
-    if len(scores) > min(len(ranked), _SHOWN):
-        print(f"{len(ranked)} of {len(scores)} models scored; -o writes them all")
+    extras = ["rmsd"] * (reference is not None) + ["energy", "total"] * (energies is not None)
+    with run_job(job, inputs, workers=workers, scheduler=scheduler, output=output) as results:
+        ranking = Ranking(results, energies, weight)
+        if output is None:
+            _print_best(ranking, extras)
+        else:
+            columns = ("structure", "model", "rank", "chi2", "status", "shifts", "missing", *extras)
+            write_table(output, columns, (_cells(score, columns, 3) for score in ranking))
+        if plot is not None:
+            from csrestraint.plots import plot_scores, save_plot
+
+            save_plot(plot_scores(ranking), plot)
+        if output is None or plot_fit or b_factors:
+            best = next(score for score in ranking if score.rank == 1)
+            report_model(job, results, best.structure, best.model, output is None, plot_fit, b_factors)
+
+
+def _cells(score: "ModelScore", columns: Sequence[str], digits: int) -> list[object]:
+    values = (getattr(score, column) for column in columns)
+    return [
+        as_text(value) if isinstance(value, str) else value if isinstance(value, int) else number(value, digits)
+        for value in values
+    ]
+
+
+def _print_best(scores: Iterable["ModelScore"], extras: list[str]) -> None:
+    ranked = [bool(score.rank) for score in scores]
+    best = heapq.nsmallest(_SHOWN, (score for score in scores if score.rank), key=lambda score: score.rank or 0)
+    columns = ("structure", "model", "rank", "chi2", "shifts", "missing", *extras)
+    print_table(columns, ([score.structure, *_cells(score, columns[1:], 2)] for score in best))
+    if len(ranked) > len(best):
+        print(f"{sum(ranked):,} of {len(ranked):,} models ranked; -o writes them all")
+    print()

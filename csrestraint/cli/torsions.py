@@ -1,33 +1,42 @@
 """The `torsions` command."""
 
-from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
+from csrestraint.cli import options
 from csrestraint.cli.messages import number, print_table
-from csrestraint.cli.models import RESIDUE_COLUMNS, each_model, residue_cells
-from csrestraint.cli.options import Chains, Output, Structures, parse_chains
-from csrestraint.io.output import check_output, write_table
+from csrestraint.cli.models import RESIDUE_COLUMNS, open_inputs, print_models, residue_cells
+from csrestraint.io.output import write_table
+
+if TYPE_CHECKING:
+    from csrestraint.pipeline.run import Outcome
 
 
-def torsions(structures: Structures, output: Output = None, chain: Chains = None) -> None:
+def torsions(
+    structures: options.Structures,
+    output: options.Output = None,
+    chain: options.Chains = None,
+    topology: options.TopologyFile = None,
+    stride: options.Stride = 1,
+    workers: options.Workers = None,
+) -> None:
     """List backbone and side-chain torsion angles, in degrees."""
-    from csrestraint import TORSIONS, Structure, Topology, torsion_angles
+    from csrestraint import TORSIONS
+    from csrestraint.pipeline.run import run_job
+    from csrestraint.runs import TorsionJob
+    from csrestraint.structure.topology import Residue
 
-    def measure(_: str, structure: Structure) -> Iterator[tuple[Topology, list[list[float]]]]:
-        for batch in structure.coords.split(100):
-            for angles in torsion_angles(structure.topology, batch.double()).tolist():
-                yield structure.topology, angles
+    def show(outcome: "Outcome") -> None:
+        table = zip(outcome.facts["residues"], outcome.values["angles"].tolist(), strict=True)
+        print_table(("residue", *TORSIONS), ((Residue(*at), *(number(angle, 1) for angle in row)) for at, row in table))
 
-    results = each_model(structures, parse_chains(chain), measure)
-    if output is not None:
-        check_output(output, structures)
+    inputs = open_inputs(structures, topology, chain, stride, writes=[output])
+    with run_job(TorsionJob(), inputs, workers=workers, output=output) as results:
+        if output is None:
+            print_models(results, show)
+            return
         rows = (
             (*cells, *(number(angle, 2) for angle in row))
-            for path, model, (topology, angles) in results
-            for cells, row in zip(residue_cells(path, model, topology), angles, strict=True)
+            for outcome in results.succeeded()
+            for cells, row in zip(residue_cells(outcome), outcome.values["angles"].tolist(), strict=True)
         )
         write_table(output, (*RESIDUE_COLUMNS, *TORSIONS), rows)
-        return
-    for path, model, (topology, angles) in results:
-        print(f"{path}, model {model}")
-        table = zip(topology.residues, angles, strict=True)
-        print_table(("residue", *TORSIONS), ((residue, *(number(angle, 1) for angle in row)) for residue, row in table))

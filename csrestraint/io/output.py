@@ -60,9 +60,27 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
+def picture_format(path: str | PathLike) -> str:
+    """png, pdf or svg, by the suffix."""
+    if (kind := Path(path).suffix.lower()[1:]) not in ("png", "pdf", "svg"):
+        raise InputError(f"{path}: the name does not tell the format; end it in .png, .pdf or .svg")
+    return kind
+
+
+@contextmanager
+def _replacing_text(path: str | PathLike) -> Iterator[io.TextIOWrapper]:
+    with replacing(path) as file, io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="") as text:
+        yield text
+
+
+def write_lines(path: str | PathLike, lines: Iterable[str]) -> None:
+    with _replacing_text(path) as text:
+        text.writelines(f"{line}\n" for line in lines)
+
+
 def write_table(path: str | PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write CSV. Cells that hold the user's text must have been through `as_text`."""
-    with replacing(path) as file, io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="") as text:
+    with _replacing_text(path) as text:
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow(header)
         writer.writerows(rows)

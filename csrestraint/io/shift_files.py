@@ -2,8 +2,6 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from os import PathLike
 
@@ -12,7 +10,7 @@ from csrestraint.io.shift_rows import Row, build_shift_list
 from csrestraint.io.shift_table import read_table
 from csrestraint.io.star import read_star
 from csrestraint.io.talos import read_talos
-from csrestraint.io.text import read_lines
+from csrestraint.io.text import blaming, read_lines
 from csrestraint.io.xeasy import read_sequence, read_xeasy
 from csrestraint.shifts.shift_list import ShiftList, counted, listed
 from csrestraint.structure.residues import NUCLEI
@@ -45,24 +43,16 @@ def read_shifts(
     residues = []
     if sequence is not None:
         lines = read_lines(sequence, MOST_SEQUENCE_BYTES)
-        with _blaming(sequence):
+        with blaming(sequence):
             residues = list(read_sequence(lines))
     lines = read_lines(path, MOST_BYTES)
-    with _blaming(path):
+    with blaming(path):
         lists: dict[str, list[Row]] = defaultdict(list)
         own_residues: list[Row] = []
         for row in _read_rows(lines):
             (lists[row.list_name] if row.atom or row.value else own_residues).append(row)
         rows = _choose_list(lists, shift_list, str(path))
         return build_shift_list(rows, residues or own_residues, str(path))
-
-
-@contextmanager
-def _blaming(path: str | PathLike[str]) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _read_rows(lines: list[str]) -> list[Row]:

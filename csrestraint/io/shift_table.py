@@ -55,20 +55,23 @@ def read_table(lines: list[str]) -> Iterator[Row]:
                 return
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
+def split_cells(line: str, delimiter: str) -> list[str]:
     if delimiter == WHITE_SPACE:
         return line.split()
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
 
 
+_cells = split_cells
+
+
 def find_layout(line: str, below: list[str], delimiter: str) -> Layout | None:
     """What the columns hold, if the line is a header for the lines below it."""
-    header = _cells(line.lstrip("#"), delimiter)
+    header = split_cells(line.lstrip("#"), delimiter)
     titles = [re.sub(r"[\W_]|(?<=.)ppm", "", title.lower()) for title in header]
 
     def holds_numbers(column: int) -> bool:
         # "Residue" may head numbers or names, and only its cells tell which.
-        cells = [cell for line in below for cell in _cells(line, delimiter)[column : column + 1]]
+        cells = [cell for line in below for cell in split_cells(line, delimiter)[column : column + 1]]
         return sum(bool(parse_residue("", cell)) for cell in cells) > sum(map(str.isalpha, cells))
 
     columns: dict[str, int] = {}
@@ -95,7 +98,7 @@ def read_rows(lines: list[str], start: int, layout: Layout) -> Iterator[Row]:
     for number, line in enumerate(lines[start:], start + 1):
         place = f"line {number}"
         try:
-            cells = _cells(line, delimiter)
+            cells = split_cells(line, delimiter)
         except csv.Error as error:
             raise InputError(f"{place}: {error}; save the table again as CSV") from None
         is_comment = line.lstrip().startswith("#") and columns.get("structure") != 0

@@ -1,46 +1,164 @@
-"""The text of PDB and mmCIF files, parsed by gemmi."""
+"""The text of PDB and mmCIF files, cut into frames and parsed by gemmi. Errors do not name the file."""
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from os import PathLike
 
 import gemmi
 
 from csrestraint.errors import InputError
-from csrestraint.io.text import read_text
+from csrestraint.io.gro import gro_as_pdb, is_gro
+from csrestraint.io.text import EMPTY, NOT_TEXT, read_blocks
 from csrestraint.structure.residues import RESIDUE_ALIASES
 
-MOST_BYTES = 2**29
+# Of one PDB frame, or of a whole mmCIF or GRO file.
+MOST_BYTES = 2**27
+NO_ATOMS = "holds no atoms; give a PDB, mmCIF or GRO file"
+
+_LONGEST_LINE = 2**20
+_MOST_BLANK_FRAMES = 10_000
+_CUT_SHORT = "the file ends inside this model; write or fetch it again"
 
 # gemmi would read the last letter of a four-letter residue name as part of the chain's.
 _LONG_NAMES = "|".join(re.escape(name) for name in (*RESIDUE_ALIASES, "TIP3", "TIP4") if len(name) == 4)
 _LONG_NAME = re.compile(rf"(\n(?:ATOM  |HETATM).{{11}})({_LONG_NAMES})".encode())
-_FRAME_EDGE = re.compile(rb"\n(?:(?=MODEL\b)|END(?:MDL)?\b.*)", re.IGNORECASE)
+# gemmi stops at the first END, which VMD and `cat` put after each frame. The first look-ahead is for speed.
+_FRAME_EDGE = re.compile(rb"\n(?=[EMem])(?i:(?=MODEL\b)|(END(?:MDL)?\b).*)")
+_ATOM = re.compile(rb"^(?:ATOM|HETATM)", re.IGNORECASE | re.MULTILINE)
+_MODEL = re.compile(rb"\n?MODEL\b", re.IGNORECASE)
+_CELL = re.compile(rb"\nCRYST1.*")
+_MMCIF = re.compile(rb"(?:\s|#.*)*+data_", re.IGNORECASE)
+
+Frame = bytes | InputError
 
 
-def _pdb_frames(data: bytes) -> Iterator[gemmi.Structure]:
-    """Frame by frame, since gemmi stops at the first END, which VMD and `cat` put after each."""
-    data = _LONG_NAME.sub(lambda name: name[1] + RESIDUE_ALIASES.get(name[2].decode(), "HOH").encode() + b" ", data)
-    # A number too wide for its column would be read as 0.
-    data = data.replace(b"********", b"     nan")
-    cell = gemmi.UnitCell()
-    for text in _FRAME_EDGE.split(data):
-        frame = gemmi.read_pdb_string(text, split_chain_on_ter=True)
-        cell = frame.cell = gemmi.UnitCell(*(frame.cell if frame.cell.is_crystal() else cell).parameters)
-        if text[:5].upper() == b"MODEL" or any(len(model) for model in frame):
-            yield frame
+def read_frames(path: str | PathLike) -> Iterator[tuple[Frame, int]]:
+    """Stream each frame of a PDB file, or an mmCIF file whole, with about the bytes that it took on disk.
 
-
-def parse_structures(path: str | PathLike) -> Iterator[gemmi.Structure]:
-    """The parts of a file that hold models: the frames of a PDB file, or the data blocks of an mmCIF file."""
-    # One byte for each character keeps PDB's columns in place.
-    data = b"\n" + read_text(path, MOST_BYTES).encode("ascii", "replace")
+    A frame that is damaged is an error in its place. There is always at least one item.
+    """
     try:
-        if b"_atom_site." in data:
-            yield from filter(len, map(gemmi.make_structure_from_block, gemmi.cif.read_string(data[1:])))
+        blocks = _clean_blocks(path)
+        opening, size = next(blocks, (b"", 0))
+        if b"\0" in opening and not _ATOM.search(opening):
+            raise InputError(NOT_TEXT)
+        blocks = chain([(opening, size)], blocks)
+        if is_mmcif_text(opening):
+            yield _whole(blocks)
+        elif is_gro(opening):
+            text, size = _whole(blocks)
+            yield from _pdb_frames((frame, size * share) for frame, share in gro_as_pdb(text))
         else:
-            yield from _pdb_frames(data)
+            yield from _pdb_frames(blocks)
+    except InputError as error:
+        yield error, 0
+
+
+def _clean_blocks(path: str | PathLike) -> Iterator[tuple[bytes, int]]:
+    """ASCII with plain newlines. One byte for each character keeps PDB's columns in place."""
+    for block, size in read_blocks(path):
+        if not block.isascii() or b"\r" in block:
+            text = block.decode("utf-8-sig", "replace")
+            block = text.replace("\r\n", "\n").replace("\r", "\n").encode("ascii", "replace")
+        yield block, size
+
+
+def _check_size(size: int) -> None:
+    if size > MOST_BYTES:
+        raise InputError(
+            f"over the limit of {MOST_BYTES >> 20} MiB for a PDB frame, an mmCIF file or a GRO file; "
+            "remove the solvent, or give the models as a trajectory"
+        )
+
+
+def _whole(blocks: Iterator[tuple[bytes, int]]) -> tuple[bytes, int]:
+    text, on_disk = bytearray(), 0
+    for block, size in blocks:
+        text += block
+        on_disk += size
+        _check_size(len(text))
+    return bytes(text), on_disk
+
+
+def _stretches(blocks: Iterator[tuple[bytes, float]]) -> Iterator[tuple[bytes, bool, int]]:
+    """The text between frame edges, whether an END closed it, and its share of the bytes on disk."""
+    held: list[bytes] = []
+    line, length, on_disk, unpacked = b"\n", 0, 0.0, 1
+    for block, size in chain(blocks, [(None, 0)]):
+        if block is None:
+            lines = line
+        else:
+            on_disk, unpacked, lines = on_disk + size, unpacked + len(block), line + block
+            cut = lines.rfind(b"\n")
+            lines, line = lines[:cut], lines[cut:]
+            if len(line) > _LONGEST_LINE:
+                raise InputError(f"a line is over {_LONGEST_LINE >> 20} MiB long; give a PDB, mmCIF or GRO file")
+        *ended, rest = _FRAME_EDGE.split(lines)
+        for part, end in zip(ended[::2], ended[1::2], strict=True):
+            text, held, length = b"".join((*held, part)), [], 0
+            _check_size(len(text))
+            yield text, end is not None, round(len(text) * on_disk / unpacked)
+        held.append(rest)
+        length += len(rest)
+        _check_size(length)
+    yield b"".join(held), False, round(length * on_disk / unpacked)
+
+
+def _pdb_frames(blocks: Iterator[tuple[bytes, float]]) -> Iterator[tuple[Frame, int]]:
+    """Each frame is given the last CRYST1 line before it."""
+    cell, blanks, found, any_text = b"", 0, False, False
+    closed_length = 0  # of the frame before, if an END closed it
+    for text, closed, size in _stretches(blocks):
+        first_atom = _ATOM.search(text)
+        if own_cell := _CELL.search(text, 0, first_atom.start() if first_atom else len(text)):
+            cell = own_cell[0]
+        if not first_atom and not _MODEL.match(text):
+            blanks, any_text = blanks + 1, any_text or closed or bool(text.strip())
+            if blanks > _MOST_BLANK_FRAMES:
+                raise InputError(f"{_MOST_BLANK_FRAMES:,} frames in a row hold no atoms; check how it was written")
+            continue
+        length = len(text) - first_atom.start() if first_atom else 0
+        if b"\0" in text:
+            yield InputError("it holds zero bytes, as after a crash; write or fetch it again"), size
+        elif not closed and (length < closed_length - 1 or _ends_within_a_line(text)):
+            yield InputError(_CUT_SHORT), size
+        else:
+            yield text if own_cell else cell + b"\n" + text, size
+        blanks, found, closed_length = 0, True, length * closed
+    if not found:
+        raise InputError(NO_ATOMS if any_text else EMPTY)
+
+
+def _ends_within_a_line(text: bytes) -> bool:
+    *_, before, last = b"", b"", *text[-400:].split(b"\n")
+    # The element and the charge may differ in length.
+    return bool(last and _ATOM.match(before) and _ATOM.match(last) and len(last) < len(before.rstrip()) - 3)
+
+
+def _short_name(found: re.Match) -> bytes:
+    return found[1] + RESIDUE_ALIASES.get(found[2].decode(), "HOH").encode() + b" "
+
+
+def is_mmcif_text(frame: Frame) -> bool:
+    return isinstance(frame, bytes) and _MMCIF.match(frame) is not None
+
+
+def parse_frame(text: bytes) -> list[gemmi.Structure]:
+    """A PDB frame, or those data blocks of an mmCIF file that hold models."""
+    try:
+        if is_mmcif_text(text):
+            return list(filter(len, map(gemmi.make_structure_from_block, gemmi.cif.read_string(text))))
+        if b"*" in text:
+            # A number too wide for its column would be read as 0.
+            text = text.replace(b"********", b"     nan")
+        frame = gemmi.read_pdb_string(text, split_chain_on_ter=True)
+        # Such a name starts a chain of its own, so the search is spared where there is one chain.
+        if any(len(model) > 1 for model in frame):
+            text, renamed = _LONG_NAME.subn(_short_name, text)
+            frame = gemmi.read_pdb_string(text, split_chain_on_ter=True) if renamed else frame
+        return [frame]
     except (RuntimeError, ValueError, IndexError) as error:
         # gemmi counts PDB lines from the start of the frame; it quotes the line as well.
         reason = re.sub(r"^Problem in line \d+: ", "", " ".join(str(error).split()))[:200]
-        raise InputError(f"{path}: not a valid PDB or mmCIF structure ({reason}); check or export it again") from None
+        raise InputError(f"not a valid PDB or mmCIF structure ({reason}); check or export it again") from None

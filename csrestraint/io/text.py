@@ -3,31 +3,67 @@
 import gzip
 import unicodedata
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
-from pathlib import Path
 
 from csrestraint.errors import InputError
 
 MOST_LINES = 1_000_000
+NOT_TEXT = "not UTF-8 text, but a workbook, UTF-16 or binary; save it as UTF-8 text"
+EMPTY = "the file is empty; check how it was written"
+
+_BLOCK_BYTES = 2**18
+
+
+@contextmanager
+def blaming(path: str | PathLike) -> Iterator[None]:
+    """Put the file's name before the message of an InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def unreadable(error: Exception) -> InputError:
+    """For the system's refusal to open or read a file."""
+    return InputError(f"{getattr(error, 'strerror', None) or error}; give the path of a readable file")
+
+
+def read_blocks(path: str | PathLike) -> Iterator[tuple[bytes, int]]:
+    """A file's contents, gzipped or not, a block at a time, each with the bytes that it took on disk.
+
+    All that comes before any damage is given first. Errors do not name the file.
+    """
+    try:
+        with open(path, "rb") as file:  # noqa: PTH123 (a Path costs a tenth of reading a small file)
+            if not file.peek(2).startswith(b"\x1f\x8b"):
+                while block := file.read(_BLOCK_BYTES):
+                    yield block, len(block)
+                return
+            stream, before = gzip.GzipFile(fileobj=file), 0
+            while block := stream.read1(_BLOCK_BYTES):
+                position = file.tell() if file.seekable() else 0
+                yield block, position - before
+                before = position
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError("the gzip data is damaged or cut short; fetch the file again") from None
+    except (OSError, ValueError) as error:
+        raise unreadable(error) from None
 
 
 def read_text(path: str | PathLike, most_bytes: int) -> str:
     """The contents of a file, gzipped or not, with every line ending as a newline."""
-    try:
-        with Path(path).open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-            data = stream.read(most_bytes + 1)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise InputError(f"{path}: the gzip data is damaged or cut short; fetch the file again") from None
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", error)
-        raise InputError(f"{path}: {reason}; give the path of a readable file") from None
-    if len(data) > most_bytes:
-        raise InputError(f"{path}: over the limit of {most_bytes >> 20} MiB; split it")
-    if b"\0" in data:
-        raise InputError(f"{path}: not UTF-8 text, but a workbook, UTF-16 or binary; save it as UTF-8 text")
-    if not data.strip():
-        raise InputError(f"{path}: the file is empty; check how it was written")
+    data = bytearray()
+    with blaming(path):
+        for block, _ in read_blocks(path):
+            data += block
+            if len(data) > most_bytes:
+                raise InputError(f"over the limit of {most_bytes >> 20} MiB; split it")
+        if b"\0" in data:
+            raise InputError(NOT_TEXT)
+        if not data.strip():
+            raise InputError(EMPTY)
     return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
 
 

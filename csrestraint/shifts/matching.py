@@ -30,6 +30,7 @@ class ShiftMatch:
         observed: (targets, nuclei) in ppm and the order of `NUCLEI`; NaN where there is none.
         residues: (targets, copies) rows of `topology.residues`, padded with -1 after the first.
         targets: (targets,) the chain, number and insertion code in the shift list.
+        oxidised: (residues,) whether the list names the topology's residue as an oxidised cysteine.
         unmatched: every shift that is left out, with the reason.
         summary: one line on what matched.
     """
@@ -37,6 +38,7 @@ class ShiftMatch:
     observed: np.ndarray
     residues: np.ndarray
     targets: tuple[ResidueId, ...]
+    oxidised: np.ndarray
     unmatched: tuple[tuple[Shift, str], ...]
     summary: str
 
@@ -64,8 +66,7 @@ def match_shifts(topology: Topology, shifts: ShiftList) -> ShiftMatch:
         InputError: the list is of another protein, or none of its shifts can be used.
     """
     chains = _list_chains(shifts)
-    pairs = product(chains, _structure_chains(topology))
-    candidates = [pairing for residues, rows in pairs for pairing in _pairings(residues, rows, topology)]
+    candidates = _candidates(chains, topology)
     if not candidates:
         modelled = _letters(residue.parent for residue in topology.residues)
         raise InputError(
@@ -120,9 +121,39 @@ def match_shifts(topology: Topology, shifts: ShiftList) -> ShiftMatch:
         observed=np.array([observed[target] for target in targets]),
         residues=np.array([(usable[target] + [-1] * width)[:width] for target in targets]),
         targets=tuple(targets),
+        oxidised=np.isin(np.arange(len(topology.residues)), [row for name in shifts.oxidised for row in copies[name]]),
         unmatched=tuple(unmatched),
         summary=summary,
     )
+
+
+def pair_residues(reference: Topology, topology: Topology) -> np.ndarray:
+    """(2, pairs) rows of residues in each that correspond by sequence, mutated ones too, and have N, CA and C.
+
+    Chains pair one to one: copies by name where the names agree, and otherwise in order.
+    """
+    chains: list[dict[ResidueId, str | None]] = []
+    rows: dict[ResidueId, int] = {}
+    for members in _structure_chains(reference):
+        name = reference.residues[members[0]].chain
+        name += "'" * sum(next(iter(chain))[0].rstrip("'") == name for chain in chains)
+        own = {(name, *reference.residues[row][1:3]): row for row in members}
+        chains.append({residue: reference.residues[row].parent for residue, row in own.items()})
+        rows |= own
+    pairs = [
+        (rows[residue], row)
+        for pairing in _choose(_candidates(chains, topology), topology, copies_share=False)
+        for residue, row in (pairing.identical | pairing.differing).items()
+        if min(pairing.identical.values()) <= row <= max(pairing.identical.values())
+        and reference.has_backbone[rows[residue]]
+        and topology.has_backbone[row]
+    ]
+    return np.array(sorted(pairs), int).reshape(-1, 2).T
+
+
+def _candidates(chains: Iterable[dict[ResidueId, str | None]], topology: Topology) -> list[Pairing]:
+    pairs = product(chains, _structure_chains(topology))
+    return [pairing for residues, rows in pairs for pairing in _pairings(residues, rows, topology)]
 
 
 def _list_chains(shifts: ShiftList) -> list[dict[ResidueId, str | None]]:
@@ -168,7 +199,7 @@ def _pairings(residues: dict[ResidueId, str | None], rows: list[int], topology: 
         rows = [row for row in rows if piece[row] not in touched]
 
 
-def _choose(candidates: list[Pairing], topology: Topology) -> list[Pairing]:
+def _choose(candidates: list[Pairing], topology: Topology, copies_share: bool = True) -> list[Pairing]:
     """Give each chain of the list its best partner, and then let further copies share its shifts."""
     longest = {p.chain: len(p.identical) for p in sorted(candidates, key=lambda p: len(p.identical))}
 
@@ -181,7 +212,7 @@ def _choose(candidates: list[Pairing], topology: Topology) -> list[Pairing]:
     chosen: list[Pairing] = []
     first: dict[str, Pairing] = {}
     taken: set[int] = set()
-    for sharing in (False, True):
+    for sharing in (False, copies_share):
         for pairing in ranked:
             partner = first.get(pairing.list_chain)
             allowed = partner is None or (sharing and _are_copies(partner, pairing, topology))

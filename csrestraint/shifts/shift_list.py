@@ -40,11 +40,13 @@ class ShiftList:
         shifts: the shifts; any iterable of `Shift` rows is accepted.
         source: the path as given, for messages.
         sequence: residues and their names, with or without shifts. It helps to place a sparse list.
+        oxidised: cysteines that the file names as oxidised, such as TALOS's lower-case c.
     """
 
     shifts: tuple[Shift, ...]
     source: str = "shift list"
     sequence: tuple[tuple[ResidueId, str], ...] = ()
+    oxidised: tuple[ResidueId, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shifts", tuple(self.shifts))

@@ -223,8 +223,29 @@ def test_outliers_survive_and_side_chains_are_counted(write, caplog):
     caplog.set_level(logging.INFO)
     shifts = read_shifts(write(LONG + "9,GLY,HA2,0.7\n9,GLY,H,3.4\n10,THR,CB,78.5\n10,THR,CG2,21.0\n"))
     assert len(shifts) == 7
-    assert [record.levelname for record in caplog.records] == ["INFO"]
+    assert [record.levelname for record in caplog.records] == ["INFO", "WARNING"]
     assert "1 value not of backbone atoms: CG2" in caplog.text
+    assert "kept 2 values far from normal" in caplog.text
+
+
+def test_a_folded_value_inside_the_bounds_is_reported_whatever_the_referencing(write, shifts, caplog):
+    def table(folded):
+        rows = ((s, s.shift + 12 * (s.atom == "N") + folded * ((s.resnum, s.atom) == (47, "N"))) for s in shifts.shifts)
+        return "resnum,resname,atom,shift\n" + "".join(f"{s.resnum},{s.resname},{s.atom},{v:.2f}\n" for s, v in rows)
+
+    caplog.clear()
+    read_shifts(write(table(0)))
+    assert "folded" not in caplog.text
+    assert len(read_shifts(write(table(30)))) == len(shifts)
+    assert "kept 1 value far from normal for the residue, perhaps folded: GLY 47 N" in caplog.text
+
+
+@pytest.mark.parametrize(("letters", "oxidised"), [("AcCG", [2]), ("accg", []), ("ACCG", [])])
+def test_a_lower_case_c_among_capitals_is_oxidised(write, letters, oxidised):
+    rows = "".join(f"{number} {letter} CA 54.0\n" for number, letter in enumerate(letters, 1))
+    found = read_shifts(write(f"DATA SEQUENCE {letters}\nVARS RESID RESNAME ATOMNAME SHIFT\n{rows}"))
+    assert [shift.resname for shift in found.shifts] == ["ALA", "CYS", "CYS", "GLY"]
+    assert [number for _, number, _ in found.oxidised] == oxidised
 
 
 @pytest.mark.parametrize(

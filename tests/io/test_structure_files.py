@@ -21,8 +21,7 @@ from proteins import (
 )
 
 import csrestraint as csr
-from csrestraint.io import structure_syntax
-from csrestraint.io.structure_files import read_model_runs
+from csrestraint.io import structure_models, structure_syntax
 
 
 def test_keeps_every_atom_in_file_order(protein):
@@ -119,12 +118,10 @@ def test_disulfides(read, bonded):
         topology.with_disulfides([(21, 57)])
 
 
-def test_models_share_the_atoms_that_all_have(read, caplog, tmp_path):
+def test_models_share_the_atoms_that_all_have(read, caplog):
     structure = with_models(ubiquitin(), 3)
     del structure[1][0][75]
     assert read(structure).coords.shape == (3, 597, 3) and "left out 5 atoms" in caplog.text
-    runs = list(read_model_runs(save(structure, tmp_path / "runs.pdb")))
-    assert [(list(models), len(run.topology.residues)) for models, run in runs] == [([1], 76), ([2], 75), ([3], 76)]
 
 
 @pytest.mark.parametrize(
@@ -163,12 +160,12 @@ def test_a_number_too_wide_for_its_column_is_not_read_as_zero(tmp_path):
         csr.read_structure(tmp_path / "wide.pdb")
 
 
-def test_one_bad_model_spoils_no_other(tmp_path):
+def test_a_bad_model_is_named_and_a_stride_can_step_over_it(tmp_path):
     structure = with_models(ubiquitin(), 5)
     structure[2][0][7][1].pos = gemmi.Position(float("nan"), 0, 0)
-    runs = list(read_model_runs(save(structure, tmp_path / "runs.cif")))
-    assert [model for models, run in runs for model in models if isinstance(run, csr.Structure)] == [1, 2, 4, 5]
-    assert any("model 3, LEU A:8" in str(run) for _, run in runs)
+    with pytest.raises(csr.InputError, match="model 3, LEU A:8"):
+        csr.read_structure(save(structure, tmp_path / "runs.cif"), stride=2)
+    assert len(csr.read_structure(tmp_path / "runs.cif", stride=3).coords) == 2
 
 
 def test_residues_near_a_ligand_are_named(read, caplog):
@@ -192,7 +189,7 @@ def test_nanometres_are_refused(read):
 
 @pytest.mark.parametrize("box", [True, False])
 @pytest.mark.parametrize("whole_residues", [True, False])
-def test_a_molecule_split_across_a_box_is_refused(read, whole_residues, box):
+def test_a_split_molecule_is_made_whole_by_its_box_and_otherwise_refused(read, caplog, whole_residues, box):
     structure = ubiquitin()
     if box:
         structure.cell = gemmi.UnitCell(60, 60, 60, 90, 90, 90)
@@ -200,8 +197,19 @@ def test_a_molecule_split_across_a_box_is_refused(read, whole_residues, box):
         move([residue for residue in structure[0][0] if residue["CA"][0].pos.x > 35], x=-60)
     else:
         move([[site.atom for site in structure[0].all() if site.atom.pos.x > 35]], x=-60)
-    with pytest.raises(csr.InputError, match="periodic box"):
-        read(structure)
+    if box:
+        assert torch.allclose(read(structure).coords, read(ubiquitin()).coords, atol=1e-4)
+        assert "made whole" in caplog.text
+    else:
+        with pytest.raises(csr.InputError, match="periodic box"):
+            read(structure)
+
+
+def test_the_chains_of_a_crystal_stay_where_they_are(read):
+    dimer = with_copy(ubiquitin(), x=90)
+    apart = read(dimer).coords
+    dimer.cell = gemmi.UnitCell(60, 60, 60, 90, 90, 90)
+    assert torch.equal(read(dimer).coords, apart)
 
 
 def test_unusable_files_give_one_line(tmp_path, read, monkeypatch):
@@ -225,10 +233,41 @@ def test_unusable_files_give_one_line(tmp_path, read, monkeypatch):
         csr.read_structure(UBIQUITIN)
 
 
-@pytest.mark.parametrize("suffix", ["pdb", "cif"])
+def test_atoms_and_residues_are_limited(monkeypatch):
+    for name, cause in (("MOST_RESIDUES", "70 amino acids"), ("MOST_ATOMS", "70 atoms")):
+        monkeypatch.setattr(structure_models, name, 70)
+        with pytest.raises(csr.InputError, match=f"over the limit of {cause}"):
+            csr.read_structure(UBIQUITIN)
+
+
+def gro_text(structure, digits=3):
+    """Two frames, in a rhombic dodecahedron."""
+    sites = list(structure[0].all())
+    atoms = "".join(
+        f"{s.residue.seqid.num:5d}{s.residue.name:5}{s.atom.name:>5}{serial:5d}"
+        + "".join(f"{x / 10:{digits + 5}.{digits}f}" for x in s.atom.pos.tolist())
+        + "\n"
+        for serial, s in enumerate(sites, 1)
+    )
+    return f"a protein\n{len(sites):5d}\n{atoms} 9 9 6.364 0 0 0 0 4.5 4.5\n" * 2
+
+
+@pytest.mark.parametrize("digits", [3, 5])
+def test_gro_files(tmp_path, read, digits):
+    dimer = with_copy(ubiquitin(), x=30)
+    whole = read(dimer).coords
+    move(dimer[0][0][40:], 45, 45, 63.64)
+    (tmp_path / "dimer.gro").write_text(gro_text(dimer, digits))
+    structure = csr.read_structure(tmp_path / "dimer.gro")
+    assert torch.allclose(structure.coords, whole.expand(2, -1, -1), atol=0.02)
+    assert np.flatnonzero(~structure.topology.linked).tolist() == [0, 76]
+
+
+@pytest.mark.parametrize("suffix", ["pdb", "cif", "gro"])
 def test_damaged_files_give_a_structure_or_an_input_error(tmp_path, suffix):
     rng, path = random.Random(0), tmp_path / f"model.{suffix}"
     clean = save(with_models(ubiquitin(1, 6), 2), path).read_bytes()
+    clean = gro_text(ubiquitin(1, 6)).encode() if suffix == "gro" else clean
     outcomes = set()
     for _ in range(150):
         data = bytearray(clean)

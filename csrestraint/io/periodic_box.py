@@ -1,0 +1,129 @@
+"""Proteins made whole across a periodic box. A box is (3, 3), its edges as rows, in Å; zeros stand for none."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import combinations, pairwise
+
+import gemmi
+import numpy as np
+
+from csrestraint.structure.assembly import LONGEST_PEPTIDE_BOND
+from csrestraint.structure.topology import Group
+
+NO_BOX = np.zeros((3, 3), np.float32)
+
+# In Å. A thinner box is a placeholder or a peptide crystal's cell, in which a residue could reach its own image.
+_THINNEST_BOX = 18.0
+# Chains whose CA atoms come this close, in Å, stay as they are: fitting turns a trajectory and not its box.
+_CONTACT = 12.0
+# CA atoms of a chain that are looked at to find its nearest image.
+_PROBES = 64
+
+
+def squares(vectors: np.ndarray) -> np.ndarray:
+    """(..., 3) -> (...) squared lengths, several times as fast as a norm."""
+    return np.einsum("...i,...i->...", vectors, vectors)
+
+
+def usable_boxes(boxes: np.ndarray) -> np.ndarray:
+    """(frames, 3, 3), with zeros for a box that is too thin or not finite."""
+    with np.errstate(all="ignore"):
+        faces = np.cross(np.roll(boxes, 1, 1), np.roll(boxes, 2, 1))
+        heights = np.abs((faces * boxes).sum(-1)) / np.sqrt(squares(faces))
+    usable = (np.isfinite(heights) & (heights > _THINNEST_BOX)).all(1)
+    return np.where(usable[:, None, None], boxes, 0).astype(np.float32)
+
+
+@lru_cache(maxsize=16)
+def box_of_cell(*parameters: float) -> np.ndarray:
+    """The box of three lengths in Å and three angles in degrees."""
+    try:
+        return usable_boxes(np.array(gemmi.UnitCell(*parameters).orth.mat).T[None])[0]
+    except RuntimeError:  # an impossible angle
+        return NO_BOX
+
+
+class Backbone:
+    """The residues that can take part in a peptide bond, caps included, known by their atoms' names alone."""
+
+    def __init__(self, groups: Sequence[Group], atom_names: Sequence[str]) -> None:
+        rows, members = [], []
+        for group in groups:
+            own = atom_names[group.atoms.start : group.atoms.stop]
+            if "N" in own or "C" in own:
+                anchor = own.index("CA") if "CA" in own else 0
+                rows.append([group.atoms[own.index(name) if name in own else anchor] for name in ("N", "CA", "C")])
+                members.append(group.atoms)
+        nitrogens, self._anchors, carbons = np.array(rows, int).reshape(-1, 3).T
+        self._bond_ends = np.stack([carbons[:-1], nitrogens[1:]])
+        self._atoms = np.array([atom for atoms in members for atom in atoms], int)
+        self._owners = np.repeat(np.arange(len(members)), np.array([len(atoms) for atoms in members], int))
+
+    def bonds(self, coords: np.ndarray, box: np.ndarray | None = None) -> np.ndarray:
+        """(residues − 1,) whether each is bonded to the next in coords (atoms, 3), or across the box if given."""
+        carbons, nitrogens = coords.take(self._bond_ends, 0)
+        gaps = nitrogens - carbons
+        if box is not None:
+            gaps = gaps - np.rint(gaps @ np.linalg.inv(box)) @ box
+        return squares(gaps) < LONGEST_PEPTIDE_BOND**2
+
+    def make_whole(self, coords: np.ndarray, boxes: np.ndarray, bonds: np.ndarray, always: bool) -> np.ndarray:
+        """Join each chain, and bring it to its image that is nearest to the others, in place.
+
+        Args:
+            coords: (frames, atoms, 3) in Å.
+            boxes: (frames, 3, 3).
+            bonds: (residues − 1,).
+            always: also gather chains that are each whole. A crystal's are where they belong.
+
+        Returns:
+            (frames,) whether any atom was moved.
+        """
+        has_box = np.any(boxes, (1, 2))
+        if not len(self._atoms) or not has_box.any():
+            return np.zeros(len(coords), bool)
+        inverse = np.linalg.inv(np.where(has_box[:, None, None], boxes, np.eye(3, dtype=boxes.dtype)))
+        inverse *= has_box[:, None, None]
+        fractions = coords.take(self._atoms, 1) @ inverse
+        anchors = coords.take(self._anchors, 1) @ inverse
+        # In whole boxes: first of each atom from its CA, then of each CA from the one before.
+        moves = np.rint(anchors.take(self._owners, 1) - fractions)
+        steps = np.nan_to_num(np.rint(anchors[:, :-1] - anchors[:, 1:]), posinf=0, neginf=0) * bonds[:, None]
+        carried = np.concatenate([np.zeros_like(anchors[:, :1]), steps.cumsum(1)], 1)
+        moves[~np.isfinite(moves)] = 0
+        if not bonds.all():
+            pieces = np.append(0, np.cumsum(~bonds))
+            carried -= carried[:, np.searchsorted(pieces, pieces)]
+            for frame in np.flatnonzero(has_box & (always | moves.any((1, 2)) | steps.any((1, 2)))):
+                carried[frame] += _gather(anchors[frame] + carried[frame], pieces, boxes[frame])[pieces]
+        moves += carried.take(self._owners, 1)
+        moved = moves.any((1, 2))
+        coords[np.ix_(moved, self._atoms)] += moves[moved] @ boxes[moved]
+        return moved
+
+
+def _gather(anchors: np.ndarray, pieces: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """(pieces, 3) the whole boxes to move each piece by, so that it joins the others at their closest contact.
+
+    Args:
+        anchors: (residues, 3) in fractions of the box.
+        pieces: (residues,) rising from 0.
+    """
+    count = pieces[-1] + 1
+    edges = np.searchsorted(pieces, np.arange(count + 1))
+    probes = [np.nan_to_num(anchors[a : b : -((a - b) // _PROBES)]) for a, b in pairwise(edges)]
+    distances, shifts = np.full((count, count), np.inf), np.zeros((count, count, 3), np.float32)
+    for one, other in combinations(range(count), 2):
+        gaps = (probes[one][:, None] - probes[other]).reshape(-1, 3)
+        images, apart = np.zeros_like(gaps), squares(gaps @ box)
+        if apart.min() > _CONTACT**2:
+            images = np.rint(gaps)
+            apart = squares((gaps - images) @ box)
+        nearest = apart.argmin()
+        distances[one, other] = distances[other, one] = apart[nearest]
+        shifts[one, other], shifts[other, one] = images[nearest], -images[nearest]
+    moves, placed = np.zeros((count, 3), np.float32), np.arange(count) == 0
+    for _ in range(count - 1):
+        one, other = divmod(int(np.where(placed[:, None] & ~placed, distances, np.inf).argmin()), count)
+        moves[other], placed[other] = moves[one] + shifts[one, other], True
+    return moves

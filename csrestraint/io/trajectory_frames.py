@@ -1,0 +1,141 @@
+"""Where the frames of DCD, XTC and TRR files lie. Errors do not name the file.
+
+biotraj decodes frames, but trusts their headers: it stops at the first damaged one, and says nothing of a last
+frame that was cut short. So they are checked here.
+"""
+
+import mmap
+import os
+import stat
+import struct
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+from typing import BinaryIO
+
+from csrestraint.errors import InputError
+from csrestraint.io.text import unreadable
+
+# A frame's number from 0 in a DCD file and its offset in the others, or why it cannot be read.
+Place = int | InputError
+
+_XTC_MAGIC, _TRR_MAGIC = struct.pack(">i", 1995), struct.pack(">3i", 1993, 13, 12) + b"GMX_trn_file"
+_DCD_MAGIC = {struct.pack(f"{order}i", 84) + b"CORD": order for order in "<>"}
+_HEADER_BYTES = 96
+
+CUT_SHORT = "the frame is cut short; write or fetch the file again"
+DAMAGED = "the frame is damaged; write or fetch the file again"
+
+
+def trajectory_format(path: str | PathLike) -> str | None:
+    """DCD, XTC or TRR, by content; None for anything else, such as a pipe, which looking would drain."""
+    try:
+        if not stat.S_ISREG(Path(path).stat().st_mode):
+            return None
+        with Path(path).open("rb") as file:
+            opening = file.read(len(_TRR_MAGIC))
+    except (OSError, ValueError):
+        return None
+    return "DCD" if opening[:8] in _DCD_MAGIC else {_XTC_MAGIC: "XTC", _TRR_MAGIC[:4]: "TRR"}.get(opening[:4])
+
+
+def find_frames(path: str | PathLike, kind: str, atoms: int) -> Iterator[tuple[Place, int]]:
+    """Each frame's place and its size in bytes. There is always at least one item.
+
+    Args:
+        atoms: how many a frame must have.
+    """
+    try:
+        with Path(path).open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            yield from _dcd_frames(file, size, atoms) if kind == "DCD" else _gromacs_frames(file, size, kind, atoms)
+    except struct.error:
+        yield InputError(f"the {kind} header is damaged or cut short; write or fetch the file again"), 0
+    except OSError as error:
+        yield unreadable(error), 0
+    except InputError as error:
+        yield error, 0
+
+
+def _require_atoms(found: int, wanted: int) -> None:
+    if found != wanted:
+        raise InputError(f"has {found:,} atoms, and the topology file {wanted:,}; give one with the same atoms")
+
+
+def _dcd_frames(file: BinaryIO, size: int, atoms: int) -> Iterator[tuple[Place, int]]:
+    header = file.read(100)
+    order = _DCD_MAGIC[header[:8]]
+    *settings, closing, title_bytes, titles = struct.unpack(f"{order}23i", header[8:])
+    claimed, fixed, is_charmm = settings[0], settings[8], settings[19] != 0
+    if closing != 84 or not 0 <= titles <= 1000 or title_bytes != 4 + 80 * titles or not 0 <= fixed < atoms:
+        raise struct.error
+    file.seek(100 + title_bytes)
+    opening, found, closing = struct.unpack(f"{order}3i", file.read(12))
+    if opening != 4 or closing != 4:
+        raise struct.error
+    _require_atoms(found, atoms)
+    if fixed:
+        free = struct.unpack(f"{order}{atoms - fixed + 2}i", file.read(4 * (atoms - fixed + 2)))[1:-1]
+        if min(free) < 1 or max(free) > atoms:
+            raise struct.error
+    cell_bytes, axes = 56 * (is_charmm and settings[10] != 0), 3 + (is_charmm and settings[11] == 1)
+    # Only the first frame holds the fixed atoms.
+    first, later = (cell_bytes + axes * 4 * (count + 2) for count in (atoms, atoms - fixed))
+    frames, rest = divmod(size - file.tell() - first + later, later)
+    yield from ((number, later) for number in range(frames))
+    if rest or frames < max(claimed, 1):
+        yield InputError(CUT_SHORT), 0
+
+
+def _xtc_frame(header: bytes) -> tuple[int, int, bool]:
+    """The atoms and bytes of the frame with this header, and whether it has coordinates."""
+    atoms, again = struct.unpack_from(">4xi44xi", header)
+    if atoms != again:
+        raise struct.error
+    if atoms <= 9:  # not compressed
+        return atoms, 56 + 12 * atoms, True
+    (packed,) = struct.unpack_from(">i", header, 88)
+    if not 0 < packed <= 14 * atoms:
+        raise struct.error
+    return atoms, 92 + packed + -packed % 4, True
+
+
+def _trr_frame(header: bytes) -> tuple[int, int, bool]:
+    """Likewise. A frame may hold only velocities or forces."""
+    *sizes, atoms = struct.unpack_from(">11i", header, len(_TRR_MAGIC))
+    for real in (4, 8):
+        wanted = (0, 0, *[9 * real] * 3, 0, 0, *[3 * atoms * real] * 3)
+        if atoms > 0 and any(sizes) and all(size in (0, full) for size, full in zip(sizes, wanted, strict=True)):
+            return atoms, 76 + 2 * real + sum(sizes), sizes[7] > 0
+    raise struct.error
+
+
+def _gromacs_frames(file: BinaryIO, size: int, kind: str, atoms: int) -> Iterator[tuple[Place, int]]:
+    """After a damaged frame, the next is found by its opening bytes."""
+    measure, magic = (_xtc_frame, _XTC_MAGIC + struct.pack(">i", atoms)) if kind == "XTC" else (_trr_frame, _TRR_MAGIC)
+    header, start, found_any = file.read(_HEADER_BYTES), 0, False
+    _require_atoms(measure(header)[0], atoms)
+    while start < size:
+        try:
+            count, length, has_coords = measure(header)
+        except struct.error:
+            count, length, has_coords = 0, 0, True
+        sound = header.startswith(magic) and count == atoms
+        end = start + length if sound else size
+        file.seek(end)
+        header = file.read(_HEADER_BYTES)
+        if not sound or (end != size and not header.startswith(magic)):
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as view:
+                following = view.find(magic, start + 1) % (size + 1)
+            if following < end:
+                end = following
+                file.seek(end)
+                header = file.read(_HEADER_BYTES)
+        if sound and end == start + length:
+            if has_coords:
+                yield start, length
+        else:
+            yield InputError(CUT_SHORT if sound or end == size else DAMAGED), end - start
+        start, found_any = end, found_any or has_coords
+    if not found_any:
+        raise InputError("holds no coordinates, only velocities or forces; write it with nstxout above 0")

@@ -1,0 +1,231 @@
+"""Do a job on every model of a run, and go through the results."""
+
+import hashlib
+import logging
+import pickle
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from csrestraint.errors import InputError
+from csrestraint.io.output import check_output
+from csrestraint.pipeline.inputs import CHUNK_BYTES, Chunk, Inputs, Piece, file_status
+from csrestraint.pipeline.job import Job
+from csrestraint.pipeline.journal import SUFFIX, Block, Journal
+from csrestraint.pipeline.reading import Batch, ChunkReader
+from csrestraint.pipeline.workers import Task, cluster_workers, computed, local_workers
+from csrestraint.progress import progress_bar
+from csrestraint.structure.structure import Structure
+from csrestraint.structure.topology import Topology
+
+logger = logging.getLogger(__name__)
+
+_MOST_DEFAULT_WORKERS = 16
+_FAILURES_NAMED = 10
+
+
+class Outcome(NamedTuple):
+    """One model's share of the job's `Findings`, or the reason that it has none."""
+
+    structure: str  # the path as given
+    model: int  # from 1, in file order
+    error: str | None
+    values: dict[str, Any]  # arrays and NumPy scalars
+    facts: Any  # the same object for all models of a batch
+
+
+class Results:
+    """The outcomes in the order of the inputs. They are read from disk, as often as one likes."""
+
+    def __init__(self, journal: Journal, inputs: Inputs) -> None:
+        self._journal, self._inputs = journal, inputs
+
+    def __iter__(self) -> Iterator[Outcome]:
+        return self._outcomes(only_failed=False)
+
+    def succeeded(self) -> Iterator[Outcome]:
+        return (outcome for outcome in self if outcome.error is None)
+
+    def failed(self) -> Iterator[Outcome]:
+        return self._outcomes(only_failed=True)
+
+    def facts(self) -> Iterator[Any]:
+        """Those of each batch that succeeded."""
+        return (block.facts for blocks in self._journal.chunks() for block in blocks if block.error is None)
+
+    def _outcomes(self, only_failed: bool) -> Iterator[Outcome]:
+        for blocks in self._journal.chunks(only_failed):
+            rows = ((model, place, row) for place, block in enumerate(blocks) for row, model in enumerate(block.models))
+            for (source, model), place, row in sorted(rows):
+                _, error, facts, values = blocks[place]
+                own = {name: array[row] for name, array in values.items()}
+                yield Outcome(self._inputs.names[source], model, error, own, facts)
+
+    def read_again(self, structure: str, model: int) -> Structure:
+        """One model that succeeded, with the topology that it had in the run."""
+        source, reader = self._inputs.names.index(structure), ChunkReader(self._inputs.reading, quiet=True)
+        for piece in self._inputs.pieces(source, CHUNK_BYTES["cpu"]):
+            if piece.models is not None and piece.frames is not None:
+                if model not in piece.models:
+                    continue
+                piece = piece._replace(frames=[piece.frames[piece.models.index(model)]], models=range(model, model + 1))
+            for batch in reader.read([piece]):
+                if isinstance(batch, Batch) and (source, model) in batch.models:
+                    coords = batch.coords[batch.models.index((source, model)), None]
+                    return Structure(batch.topology, torch.from_numpy(coords))
+        raise InputError(f"{structure}: changed during the run; run it again")
+
+
+@contextmanager
+def run_job(
+    job: Job, inputs: Inputs, *, workers: int | None = 1, scheduler: str | None = None, output: str | None = None
+) -> Iterator[Results]:
+    """Do the job on every model. One that fails is reported and gets an outcome with the reason.
+
+    Args:
+        workers: how many processes; None for as many as torch has threads. On a GPU they only read.
+        scheduler: a Dask scheduler's address or file, to use its workers instead.
+        output: what the caller will write. Results are kept beside it until the block ends, and a run that was
+            cut off resumes from them.
+
+    Raises:
+        InputError: no model succeeded.
+    """
+    if workers is not None and workers < 1:
+        raise InputError(f"{workers} workers cannot do the work; give 1 or more")
+    if output is not None:
+        check_output(output + SUFFIX, inputs.files())
+    fingerprint, on_disk = _survey(job, inputs)
+    _begin(job, inputs, on_disk)
+    journal, interrupted = Journal(output and output + SUFFIX, fingerprint), True
+    try:
+        if journal.discarded:
+            logger.info(f"{output}: starting afresh, since the unfinished run had other inputs or options")
+        try:
+            _fill(journal, job, inputs, on_disk, workers, scheduler)
+        except InputError:
+            interrupted = journal.finished > 0
+            raise
+        results = Results(journal, inputs)
+        try:
+            if not journal.has_results():
+                raise _no_results(next(results.failed()))
+            _report_failures(results.failed())
+            yield results
+        except InputError:
+            # Long work is kept, for when the output could not be written.
+            interrupted = journal.finished > 1 and journal.has_results()
+            raise
+        interrupted = False
+    finally:
+        journal.close(keep=interrupted)
+
+
+def _survey(job: Job, inputs: Inputs) -> tuple[str, int]:
+    """The run's fingerprint, and the bytes of its structures.
+
+    A file is known by its size and times, since hashing would add a fifth to reading it. No change of its contents
+    leaves its status-change time as it was. Our own code counts among the files.
+    """
+    settings = type(job).__name__, job.__getstate__(), inputs.reading, CHUNK_BYTES, str(torch.__version__)
+    digest, on_disk = hashlib.sha256(pickle.dumps(settings)), 0
+    code = sorted(map(str, Path(__file__).parents[1].rglob("*.py")))
+    for place, name in enumerate(chain(inputs.names, [inputs.reading.topology_file or ""], job.files(), code)):
+        status = file_status(name)
+        digest.update(ascii((name, status and (status.st_size, status.st_mtime_ns, status.st_ctime_ns))).encode())
+        on_disk += status.st_size if status and place < len(inputs.names) else 0
+    return digest.hexdigest(), on_disk
+
+
+def _begin(job: Job, inputs: Inputs, on_disk: int) -> None:
+    """Give the job the first topology that it accepts, before any worker gets a copy."""
+    if inputs.trajectories:
+        for note in inputs.trajectories.notes:
+            logger.warning(f"{inputs.reading.topology_file}: {note}")
+    reader, failures, refused = ChunkReader(inputs.reading, quiet=True), list[Outcome](), set[Topology]()
+    for piece in (piece for source in range(len(inputs.names)) for piece in inputs.pieces(source, CHUNK_BYTES["cpu"])):
+        items = sorted(_samples(piece, reader, inputs), key=lambda item: item.models[0])
+        share = piece.on_disk or piece.cost or 1
+        job.expected = max(1, round(sum(len(item.models) for item in items) * max(on_disk, share) / share))
+        for item in items:
+            reason = item.error if isinstance(item, Block) else _refusal(job, item, refused)
+            if reason is None:
+                return
+            failures += [Outcome(piece.name, item.models[0][1], reason, {}, None)][: _FAILURES_NAMED - len(failures)]
+    _report_failures(failure for failure in failures[1:] if failure.error)
+    raise _no_results(failures[0])
+
+
+def _samples(piece: Piece, reader: ChunkReader, inputs: Inputs) -> list[Batch | Block]:
+    """A trajectory's topology is known without decoding a frame."""
+    if not (piece.kind and piece.frames and piece.models and inputs.trajectories):
+        return reader.read([piece])
+    models = [(piece.source, number) for number in piece.models]
+    if all(isinstance(place, InputError) for place in piece.frames):
+        return [Block(models, str(piece.frames[0]))]
+    return [Batch(models, piece.name, inputs.trajectories.topology, np.empty(0))]
+
+
+def _refusal(job: Job, batch: Batch, refused: set[Topology]) -> str | None:
+    """Why the job cannot take the batch's topology; empty if that has been said."""
+    if batch.topology in refused:
+        return ""
+    try:
+        job.measure_for(batch.structure, batch.topology)
+    except InputError as error:
+        refused.add(batch.topology)
+        return str(error)
+    job.first = batch.topology
+    return None
+
+
+def _fill(journal: Journal, job: Job, inputs: Inputs, on_disk: int, workers: int | None, scheduler: str | None) -> None:
+    chunks = inputs.chunks(CHUNK_BYTES[job.device.type])
+    done_bytes = sum(piece.on_disk for chunk in islice(chunks, journal.finished) for piece in chunk)
+    models = sum(len(block.models) for blocks in journal.chunks() for block in blocks)
+    if models:
+        logger.info(f"resuming after {models:,} finished models")
+    count = workers or min(torch.get_num_threads(), _MOST_DEFAULT_WORKERS)
+    opening = list(islice(chunks, max(count, 2)))
+    with ExitStack() as stack:
+        finished = _dispatch(stack, chain(opening, chunks), job, inputs, min(count, len(opening)), scheduler)
+        show = stack.enter_context(progress_bar(on_disk if len(opening) > 1 else 0))
+        del opening
+        for chunk, items in finished:
+            journal.add(computed(job, items))
+            done_bytes += sum(piece.on_disk for piece in chunk)
+            models += sum(len(item.models) for item in items)
+            show(done_bytes, f"{models:,} models")
+    journal.commit()
+
+
+def _dispatch(
+    stack: ExitStack, chunks: Iterator[Chunk], job: Job, inputs: Inputs, count: int, scheduler: str | None
+) -> Iterator[tuple[Chunk, list[Batch | Block]]]:
+    """Each chunk with its blocks, or with batches that are left for this process to compute."""
+    reader = ChunkReader(inputs.reading)
+    if scheduler is not None:
+        return stack.enter_context(cluster_workers(Task(reader, job), scheduler)).map(chunks)
+    if count > 1:
+        task = Task(reader, job if job.device.type == "cpu" else None)
+        return stack.enter_context(local_workers(task, count)).map(chunks)
+    # Damaged XTC data can crash its decoder, which must not take the run with it.
+    if "XTC" in inputs.trajectory_kinds():
+        return stack.enter_context(local_workers(Task(reader, None), 1)).map(chunks)
+    return ((chunk, reader.read(chunk)) for chunk in chunks)
+
+
+def _no_results(first: Outcome) -> InputError:
+    return InputError(f"{first.structure}: {first.error}")
+
+
+def _report_failures(failures: Iterator[Outcome]) -> None:
+    for failure in islice(failures, _FAILURES_NAMED):
+        logger.warning(f"{failure.structure}: skipped model {failure.model}: {failure.error}")
+    if others := sum(1 for _ in failures):
+        logger.warning(f"skipped {others:,} more models")

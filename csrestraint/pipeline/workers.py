@@ -1,0 +1,234 @@
+"""Chunks turned into blocks: in this process, in worker processes, or on a Dask cluster."""
+
+import logging
+import os
+import pickle
+import signal
+import sys
+import threading
+import uuid
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+
+from csrestraint.errors import InputError
+from csrestraint.pipeline.inputs import Chunk, halves
+from csrestraint.pipeline.job import Job
+from csrestraint.pipeline.journal import Block
+from csrestraint.pipeline.reading import Batch, ChunkReader
+
+logger = logging.getLogger(__name__)
+
+_CONNECT_SECONDS = 10
+_CRASHED = "the process that was given it died, and did so again; the data is damaged or too large for memory"
+
+# A worker keeps its task, and so its networks, from one chunk to the next.
+_here = threading.local()
+
+
+class Task(NamedTuple):
+    """What is done to a chunk. With no job, it is only read."""
+
+    reader: ChunkReader
+    job: Job | None
+
+    def __call__(self, chunk: Chunk) -> list[Batch | Block]:
+        items = self.reader.read(chunk)
+        return items if self.job is None else list(computed(self.job, items))
+
+
+@torch.no_grad()
+def computed(job: Job, items: list[Batch | Block]) -> list[Block]:
+    """Blocks pass through."""
+    return [item if isinstance(item, Block) else _compute(job, item) for item in items]
+
+
+def _compute(job: Job, batch: Batch) -> Block:
+    try:
+        values, facts = job.measure_for(batch.structure, batch.topology)(torch.from_numpy(batch.coords))
+    except InputError as error:
+        return Block(batch.models, str(error))
+    return Block(batch.models, None, facts, {name: part.cpu().contiguous().numpy() for name, part in values.items()})
+
+
+class _Collector(logging.Handler):
+    """Keeps this thread's messages, for the process that the user sees."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.messages: list[tuple[int, str]] = []
+        self._thread = threading.get_ident()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self._thread:
+            self.messages.append((record.levelno, record.getMessage()))
+
+
+def _work(chunk: Chunk) -> tuple[list[Batch | Block], list[tuple[int, str]]]:
+    package, collector = logging.getLogger("csrestraint"), _Collector()
+    package.addHandler(collector)
+    try:
+        return _here.task(chunk), collector.messages
+    finally:
+        package.removeHandler(collector)
+
+
+def _start_process(task: Task) -> None:
+    import multiprocessing
+
+    def leave_with_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    torch.set_num_threads(1)
+    package = logging.getLogger("csrestraint")
+    package.handlers, package.propagate, _here.task = [], False, task
+
+
+def _work_on_cluster(run: str, task: bytes, chunk: bytes) -> tuple[list[Batch | Block], list[tuple[int, str]]]:
+    # The task travels with every chunk, so that it is not lost with a worker and reaches one that joins late.
+    if getattr(_here, "run", None) != run:
+        _here.task, _here.run = pickle.loads(task), run
+    return _work(pickle.loads(chunk))
+
+
+class Workers:
+    """Takes chunks, a few ahead of need, and outlives the death of a process."""
+
+    crash: type[Exception]
+
+    def _submit(self, chunk: Chunk) -> Any:
+        """A future of `_work`."""
+        raise NotImplementedError
+
+    def _places(self) -> int:
+        """How many chunks can be worked on at once."""
+        raise NotImplementedError
+
+    def _recover(self) -> None:
+        """Get ready again after `crash`."""
+
+    def map(self, chunks: Iterator[Chunk]) -> Iterator[tuple[Chunk, list[Batch | Block]]]:
+        """Each chunk with its results, in order."""
+        pending: deque[tuple[Chunk, Any]] = deque()
+        while True:
+            window = 2 * self._places() + 1
+            while len(pending) < window and (chunk := next(chunks, None)):
+                pending.append((chunk, self._submit(chunk)))
+            if not pending:
+                return
+            chunk, future = pending.popleft()
+            try:
+                items = _received(future)
+            except self.crash:
+                logger.warning("a worker process died; its models are tried again")
+                self._recover()
+                items = self._alone(chunk)
+                pending = deque((later, self._submit(later)) for later, _ in pending)
+            yield chunk, items
+
+    def _alone(self, chunk: Chunk) -> list[Batch | Block]:
+        """With no other at work, a crash is this chunk's own, and halving finds the model."""
+        try:
+            return _received(self._submit(chunk))
+        except self.crash:
+            self._recover()
+        if parts := halves(chunk):
+            return [item for part in parts for item in self._alone(part)]
+        (piece,) = chunk
+        return [Block([(piece.source, piece.models[0] if piece.models else 1)], _CRASHED)]
+
+
+def _received(future: Any) -> list[Batch | Block]:
+    items, messages = future.result()
+    for level, message in messages:
+        logger.log(level, message)
+    return items
+
+
+class _Processes(Workers):
+    def __init__(self, task: Task, count: int) -> None:
+        from concurrent.futures.process import BrokenProcessPool
+
+        self._task, self._count, self.crash = task, count, BrokenProcessPool
+        self._start()
+
+    def _start(self) -> None:
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import get_context
+
+        # A fork spares each worker the import of torch, and shares the prepared job.
+        context = get_context("fork" if sys.platform == "linux" else "spawn")
+        self.pool = ProcessPoolExecutor(self._count, context, _start_process, (self._task,))
+
+    def _submit(self, chunk: Chunk) -> Any:
+        from concurrent.futures import Future
+
+        try:
+            return self.pool.submit(_work, chunk)
+        except self.crash as error:
+            failed: Future = Future()
+            failed.set_exception(error)
+            return failed
+
+    def _places(self) -> int:
+        return self._count
+
+    def _recover(self) -> None:
+        self.pool.shutdown()
+        self._start()
+
+
+@contextmanager
+def local_workers(task: Task, count: int) -> Iterator[Workers]:
+    workers = _Processes(task, count)
+    try:
+        yield workers
+    finally:
+        workers.pool.shutdown(cancel_futures=True)
+
+
+class _Cluster(Workers):
+    def __init__(self, task: Task, client: Any, crash: type[Exception]) -> None:
+        self._client, self.crash, self._task = client, crash, (uuid.uuid4().hex, pickle.dumps(task))
+
+    def _submit(self, chunk: Chunk) -> Any:
+        # Dask would otherwise search a list for keys and calls of its own.
+        return self._client.submit(_work_on_cluster, *self._task, pickle.dumps(chunk), pure=False)
+
+    def _places(self) -> int:
+        return max(1, sum(self._client.nthreads().values()))
+
+
+@contextmanager
+def cluster_workers(task: Task, scheduler: str) -> Iterator[Workers]:
+    """`scheduler` is its address, or the path of the file that it wrote."""
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("--scheduler needs Dask; install it with pip install 'csrestraint[dask]'") from None
+    where = {"scheduler_file" if os.path.isfile(scheduler) else "address": scheduler}  # noqa: PTH113
+    try:
+        client = distributed.Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(
+            f"{scheduler}: no Dask scheduler answers ({error}); give one such as tcp://host:8786"
+        ) from None
+    lost = (OSError, distributed.CancelledError, distributed.client.ClosedClientError)
+    try:
+        if not client.nthreads():
+            logger.warning(f"{scheduler}: has no workers yet; waiting for one")
+        yield _Cluster(task, client, distributed.KilledWorker)
+    except lost as error:
+        raise InputError(f"{scheduler}: the cluster was lost ({error}); the same command resumes the run") from None
+    except ImportError as error:
+        raise InputError(f"{scheduler}: a worker lacks a package ({error}); install csrestraint on each") from None
+    finally:
+        client.close()
