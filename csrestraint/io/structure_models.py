@@ -10,9 +10,10 @@ import gemmi
 import numpy as np
 
 from csrestraint.errors import InputError
+from csrestraint.io.pdb_template import PdbTemplate
 from csrestraint.io.periodic_box import NO_BOX, Backbone, box_of_cell
 from csrestraint.io.structure_checks import check_repeats, describe_topology
-from csrestraint.io.structure_syntax import NO_ATOMS, Frame, parse_frame
+from csrestraint.io.structure_syntax import NO_ATOMS, Frame, is_mmcif_text, parse_frame
 from csrestraint.structure.assembly import assemble_topology, disulfide_shares
 from csrestraint.structure.topology import Group, Topology
 
@@ -119,17 +120,32 @@ class ModelParser:
             None if chains is None else [c.encode() for c in ([chains] if isinstance(chains, str) else chains)]
         )
         self._layouts: dict[tuple, Layout] = {}
+        # For a layout that came twice, its template and box; None if no template gives what gemmi does.
+        self._templates: dict[Layout, tuple[PdbTemplate, np.ndarray] | None] = {}
 
     def models(self, frame: Frame) -> list[Model | InputError]:
         """One for a PDB frame or one that cannot be parsed, and any number but none for an mmCIF file."""
+        if isinstance(frame, InputError):
+            return [frame]
+        for layout, known in reversed(self._templates.items()):
+            if known and (coords := known[0].coords(frame)) is not None:
+                return [_finished(Model(layout, coords, known[1]))]
+        seen = list(self._layouts.values())
         try:
-            if isinstance(frame, InputError):
-                raise frame
-            return [model for parsed in parse_frame(frame) for model in self._flatten(parsed)] or [InputError(NO_ATOMS)]
+            models = [model for parsed in parse_frame(frame) for model in self._flatten(parsed)]
         except InputError as error:
             return [error]
+        match models:
+            case [Model(layout, coords, box)] if layout in seen and layout not in self._templates:
+                template = PdbTemplate(b"" if is_mmcif_text(frame) else frame)
+                # gemmi gathers a residue's scattered atoms, which the template would not.
+                own = template.coords(frame)
+                agrees = own is not None and np.array_equal(own, coords)
+                _remember(self._templates, layout, (template, box) if agrees else None)
+        return [_finished(m) if isinstance(m, Model) else m for m in models] or [InputError(NO_ATOMS)]
 
     def _flatten(self, parsed: gemmi.Structure) -> Iterator[Model | InputError]:
+        """With the coordinates of all the file's atoms, for `_finished`."""
         sizes = [model.count_atom_sites() for model in parsed]
         if max(sizes, default=0) > MOST_ATOMS:
             raise InputError(f"over the limit of {MOST_ATOMS:,} atoms; remove the solvent")
@@ -152,8 +168,7 @@ class ModelParser:
             except InputError as error:
                 yield error
                 continue
-            coords = positions[part].astype(np.float32)
-            yield _made_whole(Model(layout, coords if len(layout.labels) == size else coords[layout.kept], box))
+            yield Model(layout, positions[part].astype(np.float32), box)
 
     def _layout(self, model: gemmi.Model, *columns: np.ndarray) -> Layout:
         _, numbers, icodes, residue_names, atom_names, altlocs, het_flags = columns
@@ -179,7 +194,10 @@ def _remember(known: dict, key: object, value: _Value) -> _Value:
     return value
 
 
-def _made_whole(model: Model) -> Model:
+def _finished(model: Model) -> Model:
+    """Cut to the atoms that are kept, and made whole."""
+    if len(model.coords) > len(model.layout.labels):
+        model = model._replace(coords=model.coords[model.layout.kept])
     if model.box is NO_BOX or not model.box.any():
         return model
     backbone = model.layout.backbone

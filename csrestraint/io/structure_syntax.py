@@ -15,6 +15,7 @@ from csrestraint.structure.residues import RESIDUE_ALIASES
 # Of one PDB frame, or of a whole mmCIF or GRO file.
 MOST_BYTES = 2**27
 NO_ATOMS = "holds no atoms; give a PDB, mmCIF or GRO file"
+ATOM_LINE = re.compile(rb"\n(?i:ATOM|HETA)")
 
 _LONGEST_LINE = 2**20
 _MOST_BLANK_FRAMES = 10_000
@@ -25,7 +26,6 @@ _LONG_NAMES = "|".join(re.escape(name) for name in (*RESIDUE_ALIASES, "TIP3", "T
 _LONG_NAME = re.compile(rf"(\n(?:ATOM  |HETATM).{{11}})({_LONG_NAMES})".encode())
 # gemmi stops at the first END, which VMD and `cat` put after each frame. The first look-ahead is for speed.
 _FRAME_EDGE = re.compile(rb"\n(?=[EMem])(?i:(?=MODEL\b)|(END(?:MDL)?\b).*)")
-_ATOM = re.compile(rb"^(?:ATOM|HETATM)", re.IGNORECASE | re.MULTILINE)
 _MODEL = re.compile(rb"\n?MODEL\b", re.IGNORECASE)
 _CELL = re.compile(rb"\nCRYST1.*")
 _MMCIF = re.compile(rb"(?:\s|#.*)*+data_", re.IGNORECASE)
@@ -41,7 +41,7 @@ def read_frames(path: str | PathLike) -> Iterator[tuple[Frame, int]]:
     try:
         blocks = _clean_blocks(path)
         opening, size = next(blocks, (b"", 0))
-        if b"\0" in opening and not _ATOM.search(opening):
+        if b"\0" in opening and not ATOM_LINE.search(b"\n" + opening):
             raise InputError(NOT_TEXT)
         blocks = chain([(opening, size)], blocks)
         if is_mmcif_text(opening):
@@ -106,11 +106,11 @@ def _stretches(blocks: Iterator[tuple[bytes, float]]) -> Iterator[tuple[bytes, b
 
 
 def _pdb_frames(blocks: Iterator[tuple[bytes, float]]) -> Iterator[tuple[Frame, int]]:
-    """Each frame is given the last CRYST1 line before it."""
+    """Each frame from its first atom on, after the last CRYST1 line that came before it."""
     cell, blanks, found, any_text = b"", 0, False, False
     closed_length = 0  # of the frame before, if an END closed it
     for text, closed, size in _stretches(blocks):
-        first_atom = _ATOM.search(text)
+        first_atom = ATOM_LINE.search(text)
         if own_cell := _CELL.search(text, 0, first_atom.start() if first_atom else len(text)):
             cell = own_cell[0]
         if not first_atom and not _MODEL.match(text):
@@ -124,16 +124,18 @@ def _pdb_frames(blocks: Iterator[tuple[bytes, float]]) -> Iterator[tuple[Frame, 
         elif not closed and (length < closed_length - 1 or _ends_within_a_line(text)):
             yield InputError(_CUT_SHORT), size
         else:
-            yield text if own_cell else cell + b"\n" + text, size
+            yield cell + text[-length:] if length else InputError(NO_ATOMS), size
         blanks, found, closed_length = 0, True, length * closed
     if not found:
         raise InputError(NO_ATOMS if any_text else EMPTY)
 
 
 def _ends_within_a_line(text: bytes) -> bool:
-    *_, before, last = b"", b"", *text[-400:].split(b"\n")
+    last = text.rfind(b"\n")
+    before = text.rfind(b"\n", 0, last)
+    both_atoms = ATOM_LINE.match(text, last) and ATOM_LINE.match(text, before)
     # The element and the charge may differ in length.
-    return bool(last and _ATOM.match(before) and _ATOM.match(last) and len(last) < len(before.rstrip()) - 3)
+    return bool(both_atoms) and len(text) - last < len(text[before:last].rstrip()) - 3
 
 
 def _short_name(found: re.Match) -> bytes:

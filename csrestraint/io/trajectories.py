@@ -32,6 +32,7 @@ class TrajectoryReader:
         notes: what the user should know of that file.
     """
 
+    @np.errstate(all="ignore")
     def __init__(self, topology_file: str | PathLike, chains: Iterable[str] | None = None) -> None:
         with blaming(topology_file):
             if trajectory_format(topology_file):

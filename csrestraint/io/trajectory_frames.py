@@ -94,8 +94,10 @@ def _xtc_frame(header: bytes) -> tuple[int, int, bool]:
         raise struct.error
     if atoms <= 9:  # not compressed
         return atoms, 56 + 12 * atoms, True
-    (packed,) = struct.unpack_from(">i", header, 88)
-    if not 0 < packed <= 14 * atoms:
+    *corners, step_size, packed = struct.unpack_from(">8i", header, 60)
+    spans = (high - low for low, high in zip(corners[:3], corners[3:], strict=True))
+    # The decoder looks `step_size` up in a table, and divides by the spans, without a check.
+    if not (0 < packed <= 14 * atoms and 9 <= step_size <= 73 and all(0 <= span < 2**31 - 1 for span in spans)):
         raise struct.error
     return atoms, 92 + packed + -packed % 4, True
 

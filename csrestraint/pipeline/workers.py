@@ -1,5 +1,6 @@
 """Chunks turned into blocks: in this process, in worker processes, or on a Dask cluster."""
 
+import faulthandler
 import logging
 import os
 import pickle
@@ -87,6 +88,7 @@ def _start_process(task: Task) -> None:
 
     threading.Thread(target=leave_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    faulthandler.disable()  # a crash here is handled, and is reported in one line
     torch.set_num_threads(1)
     package = logging.getLogger("csrestraint")
     package.handlers, package.propagate, _here.task = [], False, task

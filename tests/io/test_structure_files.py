@@ -22,6 +22,8 @@ from proteins import (
 
 import csrestraint as csr
 from csrestraint.io import structure_models, structure_syntax
+from csrestraint.io.pdb_template import PdbTemplate
+from csrestraint.io.structure_models import ModelParser
 
 
 def test_keeps_every_atom_in_file_order(protein):
@@ -231,6 +233,27 @@ def test_unusable_files_give_one_line(tmp_path, read, monkeypatch):
     monkeypatch.setattr(structure_syntax, "MOST_BYTES", 1000)
     with pytest.raises(csr.InputError, match="over the limit"):
         csr.read_structure(UBIQUITIN)
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_the_short_cut_for_like_frames_reads_what_gemmi_does(monkeypatch):
+    rng, hits = random.Random(0), []
+    clean = b"\n" + b"".join(line for line in UBIQUITIN.read_bytes().splitlines(True) if b"LEU A   8" in line[:26])
+    primed, coords = ModelParser(), PdbTemplate.coords
+    primed.models(clean), primed.models(clean)
+    monkeypatch.setattr(PdbTemplate, "coords", lambda *arguments: hits.append(coords(*arguments)) or hits[-1])
+    for _ in range(600):
+        data, start = bytearray(clean), 1 + 81 * rng.randrange(8) + rng.choice([30, 38, 46])
+        data[start : start + 8] = b"%8.3f" % (rng.uniform(-0.99, 9.99) * 10 ** rng.randrange(4))
+        if rng.random() < 0.7:
+            data[rng.choice([start + rng.randrange(8), rng.randrange(len(data))])] = rng.choice(b" -.09e*A\n")
+        data += clean[1:82] * (rng.random() < 0.1)
+        (ours,), (theirs,) = primed.models(bytes(data)), ModelParser().models(bytes(data))
+        assert type(ours) is type(theirs)
+        if not isinstance(ours, csr.InputError):
+            assert np.array_equal(ours.coords, theirs.coords, equal_nan=True)
+            assert np.array_equal(ours.layout.labels, theirs.layout.labels)
+    assert sum(found is not None for found in hits) > 200
 
 
 def test_atoms_and_residues_are_limited(monkeypatch):
