@@ -5,7 +5,11 @@ import sys
 import typer
 
 from csrestraint.allocator import reuse_freed_memory
+from csrestraint.cli.build import build
+from csrestraint.cli.decoys import decoys
+from csrestraint.cli.energy import energy
 from csrestraint.cli.messages import showing_messages
+from csrestraint.cli.network import network
 from csrestraint.cli.predict import predict
 from csrestraint.cli.score import score
 from csrestraint.cli.shifts import shifts
@@ -21,8 +25,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (predict, score, torsions, shifts, train):
+for command in (predict, score, energy, torsions, build, decoys, shifts, train):
     app.command()(command)
+app.add_typer(network, name="network")
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -82,7 +82,7 @@ def assign_parameters(topology: Topology, sites: list[dict[str, Site]]) -> Param
                 charge, hydrogens = charge + sum(lost for _, lost in hydrogens), []
             place[name] = len(atoms)
             bonds += [(len(atoms), len(atoms) + 1 + step) for step in range(len(hydrogens))]
-            atoms += [(kind, charge, row), *((*hydrogen, row) for hydrogen in hydrogens)]
+            atoms += [(kind, charge, row), *((its_kind, its_charge, row) for its_kind, its_charge in hydrogens)]
         ends = IDEAL_RESIDUES[topology.residues[row].parent].bonds
         bonds += [(place[first], place[second]) for first, second in ends if first in place and second in place]
         if topology.linked[row] and "C" in places[-1] and "N" in place:

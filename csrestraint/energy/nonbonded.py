@@ -21,7 +21,7 @@ TILE = 32
 # Pairs closer than this, in Å, count as this far apart, so that overlapping atoms give finite numbers.
 _CLOSEST = 0.5
 # Conformers that share their tile pairs and parameters, and blocks evaluated at once: on a CPU, what fits the cache.
-_CONFORMERS = {"cpu": 4, "cuda": 64}
+_CONFORMERS = {"cpu": 8, "cuda": 64}
 _BLOCKS = {"cpu": 128, "cuda": 2**14}
 # Distances are prepared for this many chunks of blocks at a time.
 _CHUNKS_IN_SLAB = 32
@@ -87,7 +87,9 @@ class NonBonded(torch.nn.Module):
     def forward(self, xyz: Tensor) -> Tensor:
         """Conformers (3, conformers, atoms) in Å -> (2, conformers) Lennard-Jones and Coulomb in kcal/mol."""
         device, kept, sums = xyz.device.type, 0, []
-        for some in xyz.split(_CONFORMERS[device], 1):
+        # A peptide has so few tile pairs that more conformers are needed to fill a slab.
+        together = min(_BLOCKS[device], max(_CONFORMERS[device], _BLOCKS[device] * _CHUNKS_IN_SLAB // self.tiles**2))
+        for some in xyz.split(together, 1):
             points = take(some, self.slots)
             low, high = points.detach().aminmax(dim=-1)
             centres, conformers = (low + high) / 2, some.shape[1]

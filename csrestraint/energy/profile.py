@@ -21,7 +21,7 @@ class Profile(NamedTuple):
 
 
 def section_lengths(bonds: Tensor, linked: Tensor) -> Tensor:
-    """(conformers, most sections), from the bonds (conformers, residues) that each N-H gives and `linked` (residues,)."""
+    """(conformers, most sections), from each N-H's bonds (conformers, residues) and `linked` (residues,)."""
     gives = bonds > 0
     section = (gives & ~(gives.roll(1, -1) & linked)).cumsum(-1)
     return bonds.new_zeros(len(bonds), int(section.max()) + 1).scatter_add(1, section, bonds)[:, 1:]

@@ -1,5 +1,6 @@
 """The SCOPE force field: van der Waals, electrostatic and backbone hydrogen-bond energies."""
 
+import logging
 import math
 from typing import NamedTuple
 
@@ -13,8 +14,10 @@ from csrestraint.energy.nonbonded import NonBonded
 from csrestraint.energy.profile import Profile, join_profiles, section_lengths
 from csrestraint.errors import InputError, require_type
 from csrestraint.geometry.all_atoms import AllAtoms
-from csrestraint.structure.protonation import assign_hydrogens
-from csrestraint.structure.topology import Topology
+from csrestraint.structure.protonation import Site, assign_hydrogens
+from csrestraint.structure.topology import Topology, name_residues
+
+logger = logging.getLogger(__name__)
 
 CUTOFF = 12.0  # Å
 MOST_ATOMS_WITHOUT_CUTOFF = 100_000
@@ -33,6 +36,18 @@ class Terms(NamedTuple):
 def check_cutoff(cutoff: float | None) -> None:
     if cutoff is not None and not _CUTOFFS[0] <= cutoff <= _CUTOFFS[1]:
         raise InputError(f"the cutoff is {cutoff:g} Å; give {_CUTOFFS[0]:g} to {_CUTOFFS[1]:g}, or ask for all pairs")
+
+
+def _report_hydrogens(topology: Topology, sites: list[dict[str, Site]], charge: float) -> None:
+    placed = sum(site.hydrogens for residue in sites for site in residue.values() if site.placing)
+    if placed:
+        own = sum(len(site.own) for residue in sites for site in residue.values())
+        logger.info(f"hydrogens: placed {placed} and kept the structure's {own}, for a net charge of {charge:+.4g}")
+    histidines = [row for row, residue in enumerate(topology.residues) if residue.name == "HIS"]
+    if guessed := [row for row in histidines if "NE2" in sites[row] and sites[row]["NE2"].placing]:
+        logger.info(
+            f"hydrogens: histidine is taken as neutral, with HE2, at {name_residues(topology.residues, guessed)}"
+        )
 
 
 class ScopeEnergy(torch.nn.Module):
@@ -55,6 +70,7 @@ class ScopeEnergy(torch.nn.Module):
         parameters = assign_parameters(topology, sites)
         if cutoff is None and len(parameters.charges) > MOST_ATOMS_WITHOUT_CUTOFF:
             raise InputError(f"all pairs are summed for at most {MOST_ATOMS_WITHOUT_CUTOFF:,} atoms; use a cutoff")
+        _report_hydrogens(topology, sites, round(parameters.charges.sum(), 2) + 0.0)
         self.all_atoms = AllAtoms(sites, len(topology.atom_names))
         self.nonbonded = NonBonded(parameters, np.cumsum(~topology.linked)[parameters.residues], cutoff or math.inf)
         self.hydrogen_bonds = BackboneHydrogenBonds(topology)

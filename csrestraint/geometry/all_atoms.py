@@ -27,7 +27,8 @@ class AllAtoms(torch.nn.Module):
     def __init__(self, sites: list[dict[str, Site]], atoms: int) -> None:
         super().__init__()
         order: list[int] = []
-        frames, bearers = [], []
+        frames: list[tuple[int, ...]] = []
+        bearers: list[int] = []
         offsets: list[list[float]] = []
         for site in (site for residue in sites for site in residue.values()):
             order += [site.atom, *site.own]
@@ -37,7 +38,7 @@ class AllAtoms(torch.nn.Module):
                 bearers += [len(frames)] * site.hydrogens
                 # An atom stands in for the neighbours that it lacks, and is masked below.
                 frames.append((site.atom, *site.frame, site.atom, site.atom)[: 2 + _MOST_NEIGHBOURS])
-        buffers = {
+        buffers: dict[str, np.ndarray] = {
             "order": np.array(order, np.int64),
             "frames": np.array(frames, np.int64).reshape(-1, 2 + _MOST_NEIGHBOURS).T,
             "bearers": np.array(bearers, np.int64),

@@ -13,7 +13,7 @@ from csrestraint.geometry.frames import local_frames
 from csrestraint.geometry.kinematics import Kinematics
 from csrestraint.geometry.torsions import TORSIONS, torsion_angles
 from csrestraint.structure.ideal import IDEAL_RESIDUES, PEPTIDE_BOND
-from csrestraint.structure.protonation import assign_hydrogens
+from csrestraint.structure.protonation import assign_hydrogens, short_name
 from csrestraint.structure.residues import AMINO_ACIDS, HEAVY_ATOMS, MOST_HEAVY_ATOMS, ONE_LETTER
 from csrestraint.structure.topology import Group, Residue, Topology
 
@@ -70,10 +70,11 @@ def _flat_chain(topology: Topology) -> Tensor:
     return (atoms + bonds.cumsum(1)[:, ::3, None])[:, torch.from_numpy(topology.atom_index >= 0)]
 
 
-def _with_hydrogens(bare: Topology, xyz: Tensor) -> tuple[Topology, Tensor]:
-    """The topology and coords (atoms, 3) of heavy atoms (3, atoms) once each residue ends in its hydrogens."""
+def with_hydrogens(bare: Topology, xyz: Tensor) -> tuple[Topology, Tensor]:
+    """The amino acids of xyz (3, atoms), which has no hydrogens, with them: a topology and coords (atoms, 3)."""
     sites = assign_hydrogens(bare)
-    names, order = [], []
+    names: list[list[str]] = []
+    order: list[int] = []
     for residue in sites:
         listed = [each for name, site in residue.items() for each in (name, *getattr(site.placing, "atoms", ()))]
         places = sorted(range(len(listed)), key=lambda place: (listed[place].startswith("H"), listed[place] == "OXT"))
@@ -104,13 +105,13 @@ class Builder(torch.nn.Module):
     def __init__(self, sequence: str | Topology | Sequence[Residue], linked: Sequence[bool] | None = None) -> None:
         super().__init__()
         if isinstance(sequence, Topology):
-            sequence, linked = sequence.residues, sequence.linked.tolist()
+            linked, sequence = sequence.linked.tolist(), sequence.residues
         given = residues_from_letters(sequence) if isinstance(sequence, str) else list(sequence)
         if not all(isinstance(residue, Residue) for residue in given):
             raise InputError("a sequence must be one-letter codes, such as 'MQIF', or a topology")
         if not 1 <= len(given) <= MOST_RESIDUES:
             raise InputError(f"cannot build {len(given):,} residues; give 1 to {MOST_RESIDUES:,}")
-        residues = [r._replace(name=r.parent) if r.modified else r for r in given]
+        residues = [residue._replace(name=short_name(residue)) for residue in given]
         chains = np.array([residue.chain for residue in residues])
         runs_on = np.append(False, chains[1:] == chains[:-1])
         heavy = [
@@ -118,7 +119,7 @@ class Builder(torch.nn.Module):
             for residue, followed in zip(residues, np.roll(runs_on, -1), strict=True)
         ]
         bare = _name_atoms(residues, runs_on & (True if linked is None else np.array(linked, bool)), heavy)
-        self.topology, flat = _with_hydrogens(bare, _flat_chain(bare))
+        self.topology, flat = with_hydrogens(bare, _flat_chain(bare))
         self.kinematics = Kinematics(self.topology, flat)
 
         flat_torsions = torsion_angles(self.topology, flat)

@@ -6,7 +6,7 @@ from functools import lru_cache
 from csrestraint.structure.ideal import IDEAL_RESIDUES
 
 # HB2, 2HB, HG21 or 1HG2; D stands for deuterium.
-_SIDE_CHAIN = re.compile(r"\d?[HD]([ABGDEZH])(\d?)\d?")
+_SIDE_CHAIN = re.compile(r"(\d?)[HD]([ABGDEZH])(\d?)\d?")
 _AMINE = re.compile(r"\d?[HD][NT]?\d?")
 _CARBOXYL = re.compile(r"[HD](XT|O|OT|C|'')")
 
@@ -25,7 +25,8 @@ def bonded_heavy_atom(amino_acid: str, hydrogen: str) -> str | None:
         return "OXT"
     if not (found := _SIDE_CHAIN.fullmatch(hydrogen)):
         return None
-    letter, branch = found.groups()
+    leading, letter, trailing = found.groups()
+    branch = trailing or leading  # the 1HD of a ring is HD1
     bearers = sorted({one.on for one in IDEAL_RESIDUES[amino_acid].hydrogens if one.on[1:2] == letter})
     if len(bearers) == 1:
         return bearers[0]

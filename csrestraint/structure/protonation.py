@@ -7,7 +7,7 @@ from typing import NamedTuple
 from csrestraint.structure.hydrogen_names import bonded_heavy_atom, is_hydrogen
 from csrestraint.structure.ideal import IDEAL_RESIDUES, HydrogenSet
 from csrestraint.structure.residues import HEAVY_ATOMS
-from csrestraint.structure.topology import Topology, name_residues
+from csrestraint.structure.topology import Residue, Topology, name_residues
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +43,14 @@ class Site(NamedTuple):
     own: tuple[int, ...] = ()
     placing: HydrogenSet | None = None
     frame: tuple[int, ...] = ()
+
+
+def short_name(residue: Residue) -> str:
+    """A name of three letters for the residue's parent in its protonation state."""
+    if len(residue.name) <= 3 and not residue.modified:
+        return residue.name
+    state = _NAMED_STATES.get(residue.name)
+    return next((name for name, counts in _NAMED_STATES.items() if counts == state), residue.parent)
 
 
 def _own_hydrogens(topology: Topology, row: int) -> dict[str | None, list[int]]:

@@ -1,0 +1,53 @@
+"""The `build` command."""
+
+import logging
+import os
+from typing import Annotated
+
+from typer import Argument, Option
+
+from csrestraint.io.output import check_output
+
+logger = logging.getLogger(__name__)
+
+StructureOutput = Annotated[str, Option("-o", "--output", metavar="OUT.pdb", help="PDB or mmCIF, by its suffix.")]
+
+_RESIDUES_IN_BATCH = 10_000
+
+
+def build(
+    source: Annotated[
+        str, Argument(metavar="TORSIONS", help="A table from `torsions`, a FASTA file, or one-letter codes.")
+    ],
+    output: StructureOutput,
+    model: Annotated[int | None, Option(metavar="N", help="Build only the table's Nth model.")] = None,
+) -> None:
+    """Build every atom from torsion angles, in ideal geometry. A bare sequence gives an extended chain."""
+    check_output(output, [source])
+    import torch
+
+    from csrestraint import Builder, Structure, write_structure
+    from csrestraint.io.structure_output import is_mmcif
+    from csrestraint.io.torsion_table import read_torsions
+    from csrestraint.structure.topology import name_residues
+
+    is_mmcif(output)
+    if "".join(source.split()).isalpha() and not os.path.lexists(source):
+        logger.info("no file has that name, so it is taken as a sequence")
+        builder = Builder(source)
+        angles = builder.extended[None]
+    else:
+        table = read_torsions(source, model)
+        builder, angles = Builder(table.residues, table.linked), table.angles
+        given, defined = ~angles.isnan(), builder.extended.isfinite()
+        for cells, message in (
+            ((defined & ~given)[..., :3], "backbone angles that are not given are those of a β strand, in"),
+            ((defined & ~given)[..., 3:], "χ angles that are not given are the commonest rotamer's, in"),
+            ((given & ~defined)[..., 3:], "χ angles that the residue does not have are ignored, in"),
+        ):
+            if given.any() and (rows := cells.any(2).any(0).nonzero().flatten().tolist()):
+                logger.warning(f"{source}: {message} {name_residues(table.residues, rows)}")
+    if (pieces := len(builder.kinematics.pieces)) > 1:
+        logger.warning(f"torsions do not tell how the {pieces} chain pieces lie, so they are set side by side")
+    batches = angles.split(max(1, _RESIDUES_IN_BATCH // angles.shape[1]))
+    write_structure(output, Structure(builder.topology, torch.cat([builder(batch).float() for batch in batches])))

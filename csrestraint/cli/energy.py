@@ -1,0 +1,76 @@
+"""The `energy` command."""
+
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from csrestraint.cli import options
+from csrestraint.cli.messages import number, print_table
+from csrestraint.cli.models import open_inputs
+from csrestraint.errors import InputError
+from csrestraint.io.output import as_text, write_table
+
+if TYPE_CHECKING:
+    from csrestraint.pipeline.run import Outcome
+
+Cutoff = Annotated[float | None, Option(metavar="Å", help="Where non-bonded terms have faded out; 12 by default.")]
+AllPairs = Annotated[bool, Option("--all-pairs", help="No cutoff: the time grows with the square of the size.")]
+Disulfides = Annotated[
+    list[str] | None, Option(metavar="PAIRS", help="Such as 5-55,A:14-B:38, or none. By default, the structure's.")
+]
+
+_ENERGIES = ("total", "vdw", "electrostatic", "hbond")
+_COLUMNS = ("structure", "model", *_ENERGIES, "hbonds", "sections", "section_lengths", "status")
+_SHOWN = 20
+
+
+def choose_cutoff(cutoff: float | None, all_pairs: bool) -> float | None:
+    from csrestraint.energy.scope import CUTOFF, check_cutoff
+
+    if all_pairs and cutoff is not None:
+        raise InputError("--all-pairs means no cutoff; leave out one of --cutoff and --all-pairs")
+    check_cutoff(cutoff)
+    return None if all_pairs else cutoff or CUTOFF
+
+
+def energy(
+    structures: options.Structures,
+    output: options.Output = None,
+    cutoff: Cutoff = None,
+    all_pairs: AllPairs = False,
+    device: options.Device = "cpu",
+    chain: options.Chains = None,
+    topology: options.TopologyFile = None,
+    stride: options.Stride = 1,
+    disulfides: Disulfides = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """List SCOPE's energies, in kcal/mol, and its profile of backbone hydrogen bonds."""
+    inputs = open_inputs(structures, topology, chain, stride, writes=[output])
+    from csrestraint.devices import choose_device
+    from csrestraint.energy_job import EnergyJob, fault_of
+    from csrestraint.pipeline.run import run_job
+
+    def cells(outcome: "Outcome", digits: int) -> list[object]:
+        if fault := fault_of(outcome):
+            return [outcome.model, *[""] * (len(_COLUMNS) - 3), as_text(fault)]
+        values = outcome.values
+        lengths = " ".join(str(length) for length in values["section_lengths"] if length)
+        energies = (number(values[name], digits) for name in _ENERGIES)
+        return [outcome.model, *energies, values["hbonds"], values["sections"], lengths, "ok"]
+
+    job = EnergyJob(
+        cutoff=choose_cutoff(cutoff, all_pairs),
+        disulfides=options.parse_disulfides(disulfides),
+        device=choose_device(device),
+    )
+    with run_job(job, inputs, workers=workers, scheduler=scheduler, output=output) as results:
+        if output is not None:
+            write_table(output, _COLUMNS, ([as_text(each.structure), *cells(each, 3)] for each in results))
+            return
+        outcomes = iter(results)
+        print_table(_COLUMNS, ([each.structure, *cells(each, 1)] for each in islice(outcomes, _SHOWN)))
+        if others := sum(1 for _ in outcomes):
+            print(f"and {others:,} more models; -o writes them all")
