@@ -1,9 +1,12 @@
 """What the commands that go through structures model by model have in common."""
 
-from collections.abc import Callable, Iterator, Sequence
+import gc
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from csrestraint.cli.options import parse_chains
 from csrestraint.errors import InputError
@@ -12,14 +15,21 @@ from csrestraint.io.output import as_text, check_output
 if TYPE_CHECKING:
     from csrestraint.pipeline.inputs import Inputs
     from csrestraint.pipeline.run import Outcome, Results
-    from csrestraint.structure.structure import Structure
-    from csrestraint.structure.topology import Topology
 
 RESIDUE_COLUMNS = ("structure", "model", "chain", "resnum", "icode", "resname")
 
 _MODELS_SHOWN = 10
 
-Result = TypeVar("Result")
+
+def _import_torch() -> None:
+    """Its many objects are never garbage. Looking through them would slow the import, the exit and every fork."""
+    if "torch" not in sys.modules:
+        gc.disable()
+        try:
+            import_module("torch")
+        finally:
+            gc.freeze()
+            gc.enable()
 
 
 def open_inputs(
@@ -32,6 +42,7 @@ def open_inputs(
     writes: Sequence[str | None] = (),
 ) -> "Inputs":
     """The run's models. Raises InputError if a file that it `writes` is another such, or one that it `reads`."""
+    _import_torch()
     from csrestraint.pipeline.inputs import Inputs
 
     inputs = Inputs(structures, topology=topology, chains=parse_chains(chain), stride=stride)
@@ -61,30 +72,3 @@ def print_models(results: "Results", show: Callable[["Outcome"], None]) -> None:
         show(outcome)
     if others := sum(1 for _ in outcomes):
         print(f"and {others:,} more models; -o writes them all")
-
-
-def each_model(
-    paths: Sequence[str], chains: list[str] | None, work: Callable[[str, "Structure"], Iterator[Result]]
-) -> Iterator[tuple[str, int, Result]]:
-    """Each model's path, number and result, for work that stays in this process and whose results fit in memory."""
-    import torch
-
-    from csrestraint.pipeline.inputs import Inputs
-    from csrestraint.pipeline.job import Findings, Job, Measure
-    from csrestraint.pipeline.run import run_job
-    from csrestraint.structure.structure import Structure
-
-    found: list[Result] = []
-
-    class Calls(Job):
-        def measure_for(self, structure: str, topology: "Topology") -> Measure:
-            def measure(coords: torch.Tensor) -> Findings:
-                found.extend(work(structure, Structure(topology, coords)))
-                return Findings({"place": torch.arange(len(found) - len(coords), len(found))})
-
-            return measure
-
-    with run_job(Calls(), Inputs(paths, chains=chains)) as results:
-        yield from (
-            (outcome.structure, outcome.model, found[outcome.values["place"]]) for outcome in results.succeeded()
-        )

@@ -41,18 +41,19 @@ def predict(
     for name, given in (comparing | {"--plot": plot, "--b-factors": b_factors, "--bme": bme}).items():
         if given and not shifts:
             raise InputError(f"{name} needs measured shifts; add --shifts FILE")
-
-    from csrestraint import read_shifts
-    from csrestraint.cli import predictions
-    from csrestraint.devices import choose_device
     from csrestraint.io.bme import bme_paths
-    from csrestraint.pipeline.run import run_job
-    from csrestraint.runs import PredictJob
 
     tables = [output] * (output is not None) + list(bme_paths(bme) if bme else ())
     reads = [shifts, sequence, predictor]
     inputs = open_inputs(structures, topology, chain, stride, reads=reads, writes=[*tables, plot, b_factors])
     check_formats(output, b_factors, plot)
+
+    from csrestraint import read_shifts
+    from csrestraint.cli import predictions
+    from csrestraint.devices import choose_device
+    from csrestraint.pipeline.run import run_job
+    from csrestraint.runs import PredictJob
+
     job = PredictJob(
         shifts=read_shifts(shifts, sequence=sequence, shift_list=shift_list) if shifts else None,
         predictor=predictor,

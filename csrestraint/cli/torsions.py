@@ -20,6 +20,8 @@ def torsions(
     workers: options.Workers = None,
 ) -> None:
     """List backbone and side-chain torsion angles, in degrees."""
+    inputs = open_inputs(structures, topology, chain, stride, writes=[output])
+
     from csrestraint import TORSIONS
     from csrestraint.pipeline.run import run_job
     from csrestraint.runs import TorsionJob
@@ -29,7 +31,6 @@ def torsions(
         table = zip(outcome.facts["residues"], outcome.values["angles"].tolist(), strict=True)
         print_table(("residue", *TORSIONS), ((Residue(*at), *(number(angle, 1) for angle in row)) for at, row in table))
 
-    inputs = open_inputs(structures, topology, chain, stride, writes=[output])
     with run_job(TorsionJob(), inputs, workers=workers, output=output) as results:
         if output is None:
             print_models(results, show)

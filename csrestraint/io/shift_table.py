@@ -61,9 +61,6 @@ def split_cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
 
 
-_cells = split_cells
-
-
 def find_layout(line: str, below: list[str], delimiter: str) -> Layout | None:
     """What the columns hold, if the line is a header for the lines below it."""
     header = split_cells(line.lstrip("#"), delimiter)
