@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 # The files whose code shapes a compiled graph.
 _TRACED_SOURCES = (
-    *(f"geometry/{name}.py" for name in ("frames", "hydrogen_bonds", "hydrogens", "neighbours", "torsions", "vectors")),
+    *(f"geometry/{name}.py" for name in ("frames", "hydrogen_bonds", "hydrogens", "torsions", "vectors")),
     *(f"prediction/{name}.py" for name in ("environment", "environment_network", "network", "predictor", "sites")),
     *(f"prediction/{name}.py" for name in ("backbone_bonds", "electric_fields", "order_parameters", "ring_currents")),
     "prediction/sparta.py",

@@ -1,6 +1,7 @@
 """Neighbour lists, in time and memory that grow linearly with the number of points."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from itertools import product
 from typing import Any, NamedTuple
@@ -20,8 +21,8 @@ _SINGLE_PRECISION_REACH = 50.0
 # Cells along an axis. Points past the last one share it, which costs time and loses no pair.
 _CELLS = 2**12
 # Candidate pairs looked at in one go, which bounds the memory that the rejected ones take.
-_CANDIDATES = {"cpu": 2**19, "cuda": 2**27}
-_CANDIDATES_IN_CELLS = 256  # for a centre, roughly
+_CANDIDATES = {"cpu": 2**20, "cuda": 2**27}
+_CANDIDATES_IN_CELLS = 512  # for a centre, generously
 
 
 class Neighbours(NamedTuple):
@@ -39,35 +40,34 @@ class Pairs(NamedTuple):
     square: Tensor  # (pairs,) squared distance in Å²
 
 
-def gather_partners(values: Tensor, index: Tensor) -> Tensor:
-    """(channels, ..., partners), (..., centres, slots) -> (channels, ..., centres, slots)."""
-    flat = index.flatten(-2).expand(values.shape[0], *index.shape[:-2], -1)
-    return values.gather(-1, flat).unflatten(-1, index.shape[-2:])
-
-
-def _places(values: Tensor, compare: Callable[[Any], Any]) -> Tensor:
-    """Where a comparison holds among values (count,). On a CPU NumPy's loops for this are four times as quick."""
-    if values.is_cpu:
-        return torch.from_numpy(np.flatnonzero(compare(values.numpy())))
-    return compare(values).nonzero().squeeze(1)
+def _places(compare: Callable[[Any, float], Any], values: Tensor, limit: float, mask: Tensor | None = None) -> Tensor:
+    """Flat places where values pass a comparison and a mask. On a CPU NumPy's loops do this four times as fast."""
+    flags = torch.as_tensor(compare(values.numpy() if values.is_cpu else values, limit))
+    if mask is not None:
+        flags.view(torch.uint8).bitwise_and_(mask.view(torch.uint8))
+    return torch.from_numpy(np.flatnonzero(flags.numpy())) if flags.is_cpu else flags.flatten().nonzero().squeeze(1)
 
 
 @torch.no_grad()
-def find_pairs(centres: Tensor, partners: Tensor, cutoff: float) -> Pairs:
+def find_pairs(centres: Tensor, partners: Tensor, cutoff: float, wanted: Callable[[], Tensor] | None = None) -> Pairs:
     """Every pair of finite points within `cutoff` Å.
 
     Args:
         centres: (3, ..., centres) in Å.
         partners: (3, ..., partners) in Å.
+        wanted: gives a mask (centres, partners) of the pairs that matter. Others may be left out where that is quicker.
     """
     conformers = math.prod(centres.shape[1:-1])
     centres = centres.reshape(3, conformers, centres.shape[-1])
     partners = partners.reshape(3, conformers, partners.shape[-1])
-    search = _compare_all if partners.shape[-1] <= _ALL_PAIRS_LIMIT else _compare_in_cells
-    return Pairs(*map(torch.cat, zip(*search(centres, partners, cutoff), strict=True)))
+    if partners.shape[-1] > _ALL_PAIRS_LIMIT:
+        parts = _compare_in_cells(centres, partners, cutoff)
+    else:
+        parts = _compare_all(centres, partners, cutoff, wanted() if wanted else None)
+    return Pairs(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def _compare_all(centres: Tensor, partners: Tensor, cutoff: float) -> Iterator[Pairs]:
+def _compare_all(centres: Tensor, partners: Tensor, cutoff: float, wanted: Tensor | None) -> Iterator[Pairs]:
     # |c − p|² as one matrix product. It cancels large squares, so far-flung points need double precision.
     middle = partners.mean(-1, keepdim=True)
     c, p = centres - middle, partners - middle
@@ -80,12 +80,14 @@ def _compare_all(centres: Tensor, partners: Tensor, cutoff: float) -> Iterator[P
     conformers = max(1, rows // max(count, 1))
     # Several whole conformers at a time, or parts of one.
     for start, first in product(range(0, len(left), conformers), range(0, max(count, 1), rows)):
-        some = slice(start, start + conformers)
-        squares = (left[some, first : first + rows] @ right[some]).flatten()
-        near = _places(squares, lambda square: square < cutoff**2)
+        some, own = slice(start, start + conformers), slice(first, first + rows)
+        squares = left[some, own] @ right[some]
+        near = _places(operator.lt, squares, cutoff**2, None if wanted is None else wanted[own])
         row = near // choices
         yield Pairs(
-            row + (start * count + first), near - row * choices, squares.index_select(0, near).to(centres.dtype)
+            row + (start * count + first),
+            near - row * choices,
+            squares.flatten().index_select(0, near).to(centres.dtype),
         )
 
 
@@ -114,7 +116,7 @@ def _compare_in_cells(centres: Tensor, partners: Tensor, cutoff: float) -> Itera
         row = (torch.arange(len(runs), device=device) // len(steps) + start).index_select(0, run)
         x, y, z = (a.index_select(0, row) - b.index_select(0, place) for a, b in zip(centres, partners, strict=True))
         squares = x * x + y * y + z * z
-        near = _places(squares, lambda square: square < cutoff**2)
+        near = _places(operator.lt, squares, cutoff**2)
         yield Pairs(
             row.index_select(0, near),
             numbers.index_select(0, place.index_select(0, near)),
@@ -130,7 +132,7 @@ def pack_pairs(pairs: Pairs, kinds: Tensor, shape: torch.Size, names: Tensor) ->
         shape: of the centres.
         names: (partners,) the index to store for each partner.
     """
-    kept = _places(kinds, lambda kind: kind != 0)
+    kept = _places(operator.gt, kinds, 0)
     rows = pairs.centre.index_select(0, kept)
     counts = torch.bincount(rows, minlength=shape.numel())
     slots = max(1, math.ceil(int(counts.max()) / _SLOT_MULTIPLE)) * _SLOT_MULTIPLE

@@ -41,3 +41,9 @@ def take(values: Tensor, index: Tensor) -> Tensor:
     """Pick along the last axis, alike in every conformer: (..., points), (*picks) -> (..., *picks)."""
     # Several times quicker than `index_select` along this axis, compiled or not.
     return values.gather(-1, index.flatten().expand(*values.shape[:-1], -1)).unflatten(-1, index.shape)
+
+
+def gather_partners(values: Tensor, index: Tensor) -> Tensor:
+    """(channels, ..., partners), (..., centres, slots) -> (channels, ..., centres, slots)."""
+    flat = index.flatten(-2).expand(values.shape[0], *index.shape[:-2], -1)
+    return values.gather(-1, flat).unflatten(-1, index.shape[-2:])

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 from csrestraint.geometry.hydrogen_bonds import LONGEST, best_hydrogen_bond, swing_proton
-from csrestraint.geometry.neighbours import Neighbours, gather_partners
-from csrestraint.geometry.vectors import take, unit
+from csrestraint.geometry.neighbours import Neighbours
+from csrestraint.geometry.vectors import gather_partners, take, unit
 from csrestraint.prediction.buffers import Buffers
 from csrestraint.prediction.point_types import Point
 from csrestraint.prediction.search import Search, exclude, pair_table

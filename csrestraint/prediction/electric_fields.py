@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from csrestraint.geometry.neighbours import Neighbours, gather_partners
-from csrestraint.geometry.vectors import dot, fade, length, take, unit
+from csrestraint.geometry.neighbours import Neighbours
+from csrestraint.geometry.vectors import dot, fade, gather_partners, length, take, unit
 from csrestraint.prediction.buffers import Buffers
 from csrestraint.prediction.point_types import BACKBONE_POINTS, Point
 from csrestraint.prediction.search import Search, exclude, pair_table

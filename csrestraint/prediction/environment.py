@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from csrestraint.geometry.frames import in_frames, local_frames
-from csrestraint.geometry.neighbours import Neighbours, gather_partners
-from csrestraint.geometry.vectors import length, take
+from csrestraint.geometry.neighbours import Neighbours
+from csrestraint.geometry.vectors import gather_partners, length, take
 from csrestraint.prediction.buffers import Buffers
 from csrestraint.prediction.network import Features
 from csrestraint.prediction.point_types import BACKBONE_POINTS, HEAVY_POINTS, Point

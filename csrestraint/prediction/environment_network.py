@@ -120,7 +120,7 @@ class EnvironmentNetwork(Network):
         return [rings, Neighbours(index, table.index_select(0, kind.flatten()).unflatten(0, kind.shape).mT), *residues]
 
     def read(self, inputs: EnvironmentInputs, sites: Sites) -> tuple[Tensor, Tensor]:
-        members, types = self.config.members, sites.types
+        members, types = len(self.ring_factor), sites.types
         density = _sum_partners(inputs.basis, inputs.values, members, types.shape[0])
         angles = self.angles(inputs.angles.expand(members, -1, -1, -1))
         state = self.identity(types) + angles * (1 + self.angle_gain(types)) + self.density(density)

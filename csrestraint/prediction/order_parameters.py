@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from csrestraint.geometry.neighbours import Neighbours, gather_partners
-from csrestraint.geometry.vectors import fade, length, take
+from csrestraint.geometry.neighbours import Neighbours
+from csrestraint.geometry.vectors import fade, gather_partners, length, take
 from csrestraint.prediction.buffers import Buffers
 from csrestraint.prediction.point_types import HEAVY_POINTS
 from csrestraint.prediction.search import Search, exclude, pair_table

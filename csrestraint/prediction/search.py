@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from csrestraint.geometry.neighbours import Neighbours, find_pairs, pack_pairs
@@ -13,6 +14,8 @@ from csrestraint.prediction.sites import BLANKS, Sites
 
 # Sequence separations, partner less centre, that a pair table tells apart. The ends mean "or further".
 SEPARATIONS = range(-5, 6)
+# Conformers after which a mask of the listed pairs repays its making: half of the near ones are not listed.
+_MASK_AFTER = 32
 
 
 def pair_table(roles: int, partners: Iterable[Point]) -> np.ndarray:
@@ -48,6 +51,8 @@ class Search(Buffers):
     ) -> None:
         super().__init__()
         self.cutoff = cutoff
+        self._mask: Tensor | None = None
+        self._conformers = 0
         if present is None:
             present = np.stack([sites.site_present[role] for role in roles], 1)
         # A gap at each chain break puts what lies beyond it out of the table's range.
@@ -68,17 +73,30 @@ class Search(Buffers):
             table=np.concatenate([0 * table[:1], table]).ravel(),
         )
 
+    def _kinds(self, centre: Tensor, partner: Tensor) -> Tensor:
+        """(pairs,) each pair's entry in the table."""
+        separation = self.partner_places.index_select(0, partner) - self.centre_places.index_select(0, centre)
+        cell = self.centre_rows.index_select(0, centre) + self.partner_rows.index_select(0, partner)
+        return self.table.index_select(0, cell + separation.clamp(SEPARATIONS[0], SEPARATIONS[-1]))
+
+    def _wanted(self) -> Tensor:
+        """(centres, partners) whether the table lists the pair."""
+        if self._mask is None or self._mask.device != self.table.device:
+            axes = [torch.arange(len(ends), device=self.table.device) for ends in (self.centres, self.partners)]
+            self._mask = (self._kinds(*torch.cartesian_prod(*axes).T) > 0).view(len(self.centres), -1)
+        return self._mask
+
     def forward(self, points: Tensor, skin: float = 0.0) -> Neighbours:
         """The pairs among points (3, conformers, points) that are within the cutoff.
 
         With a `skin`, in Å, also those that can come within it as each point moves half of that times its mobility.
         """
         centres, partners = (take(points.detach(), index) for index in (self.centres, self.partners))
-        pairs = find_pairs(centres, partners, self.cutoff + skin * self._reach)
+        self._conformers += points.shape[1]
+        wanted = self._wanted if self._conformers > _MASK_AFTER else None
+        pairs = find_pairs(centres, partners, self.cutoff + skin * self._reach, wanted)
         centre, partner = pairs.centre % len(self.centres), pairs.partner
-        separation = self.partner_places.index_select(0, partner) - self.centre_places.index_select(0, centre)
-        cell = self.centre_rows.index_select(0, centre) + self.partner_rows.index_select(0, partner)
-        kinds = self.table.index_select(0, cell + separation.clamp(SEPARATIONS[0], SEPARATIONS[-1]))
+        kinds = self._kinds(centre, partner)
         if skin:
             reach = self.cutoff + skin * (
                 self.centre_skins.index_select(0, centre) + self.partner_skins.index_select(0, partner)

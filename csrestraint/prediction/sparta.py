@@ -145,7 +145,7 @@ class SpartaNetwork(Network):
         secondary = (outputs + self.output_bias) * self.typical_errors + self.ring_factor * inputs.rings[:, :, None]
         if "field" not in self.config.omit:
             secondary = secondary + self.field_factor * inputs.fields[:, :, None]
-        return secondary.movedim(2, 0), self._surface_sigma(inputs.backbone).expand(self.config.members, -1, -1, -1)
+        return secondary.movedim(2, 0), self._surface_sigma(inputs.backbone).expand(len(self.ring_factor), -1, -1, -1)
 
     def _surface_sigma(self, backbone: Tensor) -> Tensor:
         """The paper's equation 4, (conformers, residues, nuclei). An undefined angle averages over its axis."""

@@ -59,9 +59,22 @@ def _optimisers(network: Network, recipe: Recipe) -> list[torch.optim.Optimizer]
     return [adam, Muon(matrices, recipe.learning_rate, recipe.weight_decay)] if matrices else [adam]
 
 
-def _losses(network: Network, batch: Batch, recipe: Recipe) -> Tensor:
-    """(members, nuclei) summed over the batch."""
-    shifts, sigmas = network(batch.inputs(recipe.noise * torch.rand(()).item()), batch.sites)
+class _OnBatch(torch.nn.Module):
+    """All that reads the network's parameters, as one call in which they can be replaced."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, batch: Batch, noise: float) -> tuple[Tensor, Tensor]:
+        return self.network(batch.inputs(noise), batch.sites)
+
+
+def batch_losses(network: Network, batch: Batch, recipe: Recipe, members: Tensor) -> Tensor:
+    """(members, nuclei) summed over the batch. Only the `members` (members,) that are named are computed."""
+    module = _OnBatch(network)
+    chosen = {name: parameter.index_select(0, members) for name, parameter in module.named_parameters()}
+    shifts, sigmas = torch.func.functional_call(module, chosen, (batch, recipe.noise * torch.rand(()).item()))
     errors, offsets = losses.split_offsets((shifts[:, 0] - batch.observed) / network.typical_errors, batch)
     if recipe.follows_paper:
         misfit = losses.trimmed_loss(errors)
@@ -77,7 +90,8 @@ def _keep_best(network: Network, batches: Sequence[Batch], recipe: Recipe, best:
     held_out = torch.zeros(network.config.members, len(network.typical_errors), device=network.medians.device)
     for batch in batches:
         if batch.fold < len(held_out):
-            held_out[batch.fold] += _losses(network, batch, recipe)[batch.fold]
+            member = torch.tensor([batch.fold], device=held_out.device)
+            held_out[member] += batch_losses(network, batch, recipe, member)
     improved = held_out <= best.get("loss", held_out).to(held_out)
     for name, current in (("loss", held_out), *network.named_parameters()):
         best[name] = best.get(name, current.clone()).to(current)
@@ -104,7 +118,7 @@ def fit(network: Network, batches: Sequence[Batch], recipe: Recipe, seed: int, c
             order = torch.randperm(len(taught)).tolist()
         batch = taught[order[place]]
         network.zero_grad()
-        _losses(network, batch, recipe)[members != batch.fold].sum().backward()
+        batch_losses(network, batch, recipe, members[members != batch.fold]).sum().backward()
         rate = recipe.learning_rate * min((step + 1) / (_WARM_UP * steps), 1, (1 - step / steps) / (1 - _WARM_UP))
         for optimiser in optimisers:
             for group in optimiser.param_groups:

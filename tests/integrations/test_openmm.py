@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+import torch
+from proteins import UBIQUITIN, save, ubiquitin, with_copy, with_cysteines
+
+import csrestraint as csr
+
+openmm = pytest.importorskip("openmm")
+from openmm import app, unit  # noqa: E402
+
+from csrestraint.integrations.openmm import shift_force  # noqa: E402
+
+# A reduced triclinic box, in nm.
+BOX = np.array([[8.0, 0, 0], [1.0, 7.0, 0], [-2.0, 1.5, 7.5]])
+
+
+def system_with(force, atoms):
+    system = openmm.System()
+    for _ in range(atoms):
+        system.addParticle(12.0)
+    system.setDefaultPeriodicBoxVectors(*BOX)
+    system.addForce(force)
+    return system
+
+
+def evaluate(system, angstroms, **parameters):
+    """Energy in kJ/mol and forces in kJ/mol/nm."""
+    context = openmm.Context(system, openmm.VerletIntegrator(0.001), openmm.Platform.getPlatformByName("Reference"))
+    context.setPositions(np.asarray(angstroms, float) / 10)
+    for name, value in parameters.items():
+        context.setParameter(name, value)
+    state = context.getState(getEnergy=True, getForces=True)
+    return state.getPotentialEnergy()._value, state.getForces(asNumpy=True)._value
+
+
+def test_energy_and_forces_are_the_restraints_in_openmms_units(protein, shifts):
+    pdb = app.PDBFile(str(UBIQUITIN))
+    system = system_with(shift_force(pdb.topology, shifts, 0.5 * unit.kilocalorie_per_mole), 660)
+    chi2, gradient = csr.ShiftRestraint(protein.topology, shifts, "fast").energy_and_gradient(protein.coords[0])
+    energy, forces = evaluate(system, protein.coords[0].double() + 1e4)
+    assert not system.usesPeriodicBoundaryConditions()  # the file's crystal cell is no box
+    assert energy == pytest.approx(2.092 * chi2.item(), rel=1e-4)
+    assert np.linalg.norm(forces + 20.92 * gradient.numpy()) < 1e-3 * np.linalg.norm(forces)
+    restored = openmm.XmlSerializer.deserialize(openmm.XmlSerializer.serialize(system))
+    assert evaluate(restored, protein.coords[0], shift_strength=3)[0] == pytest.approx(3 * chi2.item(), rel=1e-4)
+
+
+def test_chains_are_joined_across_a_periodic_box(shifts, tmp_path):
+    path = save(with_copy(ubiquitin(), x=24), tmp_path / "dimer.pdb")
+    dimer, topology = csr.read_structure(path), app.PDBFile(str(path)).topology
+    topology.setPeriodicBoxVectors(BOX * unit.nanometer)
+    solvent = topology.addChain()
+    for _ in range(1000):
+        topology.addAtom("O", app.element.oxygen, topology.addResidue("HOH", solvent))
+    system = system_with(shift_force(topology, shifts, 1.0), topology.getNumAtoms())
+    whole = np.concatenate([dimer.coords[0].double().numpy(), np.zeros((1000, 3))])
+    scattered = whole + np.random.default_rng(0).integers(-2, 3, whole.shape) @ (10 * BOX)
+    chi2, gradient = csr.ShiftRestraint(dimer.topology, shifts, "fast").energy_and_gradient(dimer.coords[0])
+    energy, forces = evaluate(system, scattered)
+    assert energy == pytest.approx(chi2.item(), rel=1e-4) and not forces[-1000:].any()
+    assert np.linalg.norm(forces[:-1000] + 10 * gradient.numpy()) < 1e-3 * np.linalg.norm(forces)
+
+
+def test_bonds_give_disulfides_and_breaks(shifts, tmp_path):
+    structure = with_cysteines(ubiquitin(), bonded=True)
+    path = save(structure, tmp_path / "bonded.pdb")
+    ours, pdb = csr.read_structure(path), app.PDBFile(str(path))
+    modeller = app.Modeller(pdb.topology, pdb.positions)
+    without_cb = csr.ShiftList(shift for shift in shifts.shifts if shift.resnum not in (20, 57))
+    expected = csr.ShiftRestraint(ours.topology, without_cb, "fast")(ours.coords[0]).item()
+
+    def energy():
+        return evaluate(system_with(shift_force(modeller.topology, without_cb, 1.0), 602), ours.coords[0])[0]
+
+    assert ours.topology.disulfides and energy() == pytest.approx(expected, rel=1e-5)
+    for names in ({"SG"}, {"C", "N"}):
+        before = energy()
+        modeller.delete([[bond for bond in modeller.topology.bonds() if {atom.name for atom in bond} == names][-1]])
+        assert abs(energy() - before) > 0.01
+
+
+def test_bad_arguments_are_explained(protein, shifts):
+    pdb = app.PDBFile(str(UBIQUITIN))
+    unbonded = app.Modeller(pdb.topology, pdb.positions)
+    unbonded.delete(list(unbonded.topology.bonds()))
+    for topology, strength, cause in (
+        (protein.topology, 1.0, "OpenMM's Topology"),
+        (pdb.topology, -1.0, "0 or more"),
+        (pdb.topology, torch.nan, "0 or more"),
+        (pdb.topology, 1.0 * unit.nanometer, "an energy"),
+        (unbonded.topology, 1.0, "no peptide bonds"),
+    ):
+        with pytest.raises(csr.InputError, match=cause):
+            shift_force(topology, shifts, strength)
