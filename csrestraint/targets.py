@@ -64,12 +64,12 @@ def prepare_targets(
     if not topology.disulfides_given:
         beta = np.full(len(topology.residues) + 1, np.nan)  # the spare row takes the padding
         beta[match.residues[is_cysteine]] = (observed + first)[is_cysteine, NUCLEI.index("CB"), None]
-        oxidised = oxidised_by_shift(beta[:-1], topology.oxidised)
+        oxidised = oxidised_by_shift(beta[:-1], topology.oxidised | match.oxidised)
         for state, rows in (("oxidised", oxidised > topology.oxidised), ("reduced", oxidised < topology.oxidised)):
             if rows.any():
                 changed = name_residues(topology.residues, np.flatnonzero(rows))
                 logger.warning(
-                    f"{shifts.source}: by CB, and against the structure, these cysteines are {state}: {changed}"
+                    f"{shifts.source}: by CB or name, against the structure, these cysteines are {state}: {changed}"
                 )
         topology = replace(topology, oxidised=oxidised)
     return Targets(topology, match, observed, first, variances)

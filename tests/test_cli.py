@@ -103,6 +103,13 @@ def test_one_assignment_of_cysteines_serves_the_whole_run(tmp_path, shifts):
     assert together != pytest.approx(csr.score_models(opened, no_cb, "fast")[0].chi2)
 
 
+def test_cysteines_that_the_list_names_as_oxidised_are_so(read, shifts):
+    rows = [s._replace(resname="CYS") if s.resnum in (20, 57) else s for s in shifts.shifts if s.atom != "CB"]
+    topology = read(with_cysteines(ubiquitin(), bonded=False)).topology
+    named = csr.ShiftList(rows, oxidised=(("1", 57, ""),))
+    assert csr.ShiftRestraint(topology, named, "fast").topology.oxidised.nonzero()[0].tolist() == [56]
+
+
 def test_a_bad_file_among_good_ones_is_a_warning(run):
     status, output, messages = run("torsions", "none.pdb", UBIQUITIN)
     assert status == 0 and "MET A:1" in output and "warning: none.pdb: skipped" in messages

@@ -49,8 +49,9 @@ def texts(frames):
 
 
 @pytest.fixture
-def decoys(tmp_path, frames, texts):
+def decoys(tmp_path, frames, texts, monkeypatch):
     """The inputs of SCORE: the same 16 models three times, an empty file and a fragment."""
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "decoys").mkdir()
     for number, text in enumerate([*texts, ""], 1):
         (tmp_path / f"decoys/{number}.pdb").write_text(text)
@@ -228,6 +229,11 @@ def test_equal_topologies_are_prepared_once_and_each_file_is_still_reported(tmp_
     for workers in (1, 2):
         messages = run("torsions", *paths, "--workers", workers)[2]
         assert len(bound) == workers and messages.count("atoms are missing") == 4 and "also in 2 more" in messages
+
+
+def test_the_number_of_models_is_estimated_for_each_kind_of_file(decoys):
+    assert Inputs(["decoys", "run.xtc"], topology="top.pdb").estimate_models() == pytest.approx(34, abs=3)
+    assert Inputs(["run.xtc"], topology="top.pdb", stride=2).estimate_models() == 8
 
 
 def test_folders_and_lists(decoys, tmp_path, monkeypatch, run):

@@ -131,6 +131,7 @@ def test_rosetta_energies_decide_the_rank(models, table, tmp_path):
         "structure,model,energy\nrun/a.pdb,2,-1234.5\nb.pdb,1,3\n",
         "\ufeffMy energies\r\n\r\nName;Model;Energy (kcal/mol)\r\na;2;−1234,5\r\n;;\r\nb.pdb.gz;1;3\r\n",
         "model\tfile\ttotal_score\n2.0\t./run/a.pdb\t-1.2345e3\n1\t/elsewhere/b.pdb\t3\n3\ta\tNA\n",
+        "file,model,energy\nold/b.pdb,1,8\nb.pdb,1,3\nnew/b.pdb,1,9\na,2,-1234.5\n",
     ],
 )
 def test_energy_tables_as_people_save_them(tmp_path, text):
@@ -179,6 +180,7 @@ def test_mutated_energy_tables_and_lists_give_a_result_or_an_input_error(tmp_pat
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
+        (["shifts", MEASURED[1], "-o", "out.nef"], "writes CSV"),
         (["predict", UBIQUITIN, "--bme", "b"], "add --shifts"),
         (["predict", UBIQUITIN, "-o", "out.pdb"], "--b-factors"),
         (["predict", UBIQUITIN, *MEASURED, "--plot", "fit.bmp"], ".png"),

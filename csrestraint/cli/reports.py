@@ -1,6 +1,5 @@
 """One model's fit, for the terminal, a picture or a viewer."""
 
-import logging
 from typing import TYPE_CHECKING
 
 from csrestraint.cli.messages import number, print_table
@@ -41,14 +40,7 @@ def report_model(
     from csrestraint.fits import fit_of
 
     read, title = results.read_again(structure, model), f"{structure}, model {model}"
-    # All that matching says was said during the run.
-    package = logging.getLogger("csrestraint")
-    level = package.level
-    package.setLevel(logging.ERROR)
-    try:
-        fit = fit_of(job.restraint(job.adapt(structure, read.topology)), read.coords[0])
-    finally:
-        package.setLevel(level)
+    fit = fit_of(job.restraint(job.adapt(structure, read.topology)), read.coords[0])
     if show:
         print(title)
         _print_fit(fit)

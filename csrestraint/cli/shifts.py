@@ -6,6 +6,7 @@ from typer import Argument
 
 from csrestraint.cli.messages import number, print_table
 from csrestraint.cli.options import ListName, Output, SequenceFile
+from csrestraint.errors import InputError
 from csrestraint.io.output import as_text, check_output, write_table
 
 
@@ -17,10 +18,13 @@ def shifts(
 ) -> None:
     """List the backbone shifts of a file, as they are read."""
     from csrestraint import NUCLEI, read_shifts
+    from csrestraint.io.shift_output import shift_format
     from csrestraint.shifts.shift_list import residue_label
 
     if output is not None:
         check_output(output, [file, sequence])
+        if kind := shift_format(output):
+            raise InputError(f"{output}: this command writes CSV, not {kind}; end the name in .csv")
     found = read_shifts(file, sequence=sequence, shift_list=shift_list).shifts
     if output is not None:
         rows = (

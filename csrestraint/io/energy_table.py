@@ -58,13 +58,18 @@ class EnergyTable:
         stems = Counter(map(_stem, paths))
         by_stem = {_stem(key): structure for key, structure in paths.items() if stems[_stem(key)] == 1}
         by_stem[""] = structures[0] if len(paths) == 1 else ""
-        strangers, repeated = [], []
+        strangers, repeated, exact = [], [], set()
         with blaming(path):
             for name, model, energy in _rows(lines):
-                if not (structure := paths.get(os.path.normpath(name)) or by_stem.get(_stem(name))):
+                by_path = paths.get(os.path.normpath(name))
+                structure = by_path or by_stem.get(_stem(name), "")
+                key = os.path.normpath(structure), model
+                if not structure or (key in exact and not by_path):
                     strangers.append(name)
                     continue
-                key = os.path.normpath(structure), model
+                if by_path and key not in exact:  # it overrules a namesake in another folder
+                    exact.add(key)
+                    self._energies[key] = energy
                 if self._energies.get(key, energy) != energy:
                     repeated.append(name or f"model {model}")
                 self._energies[key] = energy

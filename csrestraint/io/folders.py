@@ -46,9 +46,9 @@ def _is_folder(path: str) -> bool:
     return not _has_known_suffix(path) and os.path.isdir(path)
 
 
-def _in_natural_order(name: str) -> tuple[list[str | int], str]:
+def _in_natural_order(name: str) -> str:
     """model_2 comes before model_10."""
-    return [int(part) if place % 2 else part for place, part in enumerate(re.split("([0-9]+)", name))], name
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(12), name)
 
 
 def _folder_entries(folder: str, topology_file: str | PathLike | None) -> list[str]:
@@ -62,7 +62,9 @@ def _folder_entries(folder: str, topology_file: str | PathLike | None) -> list[s
         logger.info(f"{folder}: passed over, as not named like structures or trajectories: {listed(others, most=4)}")
     if len(others) == len(names):
         raise InputError(f"{folder}: holds no .pdb, .cif, .gro, .dcd, .xtc or .trr file; name the files themselves")
-    return [os.path.join(folder, name) for name in sorted(filter(_has_known_suffix, names), key=_in_natural_order)]
+    return [
+        os.path.join(folder, name) for name in sorted(filter(_has_known_suffix, sorted(names)), key=_in_natural_order)
+    ]
 
 
 def _entries(path: str, text: str) -> Iterator[str]:

@@ -15,7 +15,7 @@ _FORMS, _DIVISORS = np.array(
         for digits in range(1, 5 - negative)
     )
 ).T
-_PLACE_VALUES = np.float32([1e6, 1e5, 1e4, 1e3, 0, 100, 10, 1])
+_PLACE_VALUES = np.array([1e6, 1e5, 1e4, 1e3, 0, 100, 10, 1], np.float32)
 
 
 class PdbTemplate:

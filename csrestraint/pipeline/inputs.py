@@ -4,8 +4,10 @@ The cuts depend on the files alone, so a model is computed among the same others
 many workers there are and wherever a run resumes.
 """
 
+import math
 import os
 import stat
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice
@@ -92,6 +94,34 @@ class Inputs:
 
     def trajectory_kinds(self) -> set[str]:
         return set(filter(None, map(_kind, self.names))) if self.reading.topology_file else set()
+
+    @cached_property
+    def _sizes(self) -> dict[str, tuple[int, int]]:
+        """For each suffix, the largest file's place and the bytes of all."""
+        largest, totals = dict[str, tuple[int, int]](), Counter[str]()
+        for source, name in enumerate(self.names):
+            suffix, status = os.path.splitext(name)[1], file_status(name)  # noqa: PTH122
+            size = status.st_size if status else 0
+            totals[suffix] += size
+            largest[suffix] = max(largest.get(suffix, (-1, 0)), (size, source))
+        return {suffix: (largest[suffix][1], total) for suffix, total in totals.items()}
+
+    @property
+    def on_disk(self) -> int:
+        """Bytes."""
+        return sum(total for _, total in self._sizes.values())
+
+    def estimate_models(self) -> int:
+        """About how many there are, going by the first piece of one file of each suffix."""
+        estimate = 0.0
+        for source, total in self._sizes.values():
+            piece = next(self.pieces(source, CHUNK_BYTES["cpu"]))
+            if piece.models:
+                estimate += len(piece.models) * total / piece.on_disk if piece.on_disk else 1
+            else:
+                frames = len(piece.frames) if piece.frames else sum(1 for _ in read_frames(piece.name))
+                estimate += math.ceil(frames / self.reading.stride) * (total / piece.on_disk if piece.on_disk else 1)
+        return round(estimate)
 
     def chunks(self, most_bytes: int) -> Iterator[Chunk]:
         chunk: Chunk = []

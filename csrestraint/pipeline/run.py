@@ -9,7 +9,6 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from csrestraint.errors import InputError
@@ -100,14 +99,14 @@ def run_job(
         raise InputError(f"{workers} workers cannot do the work; give 1 or more")
     if output is not None:
         check_output(output + SUFFIX, inputs.files())
-    fingerprint, on_disk = _survey(job, inputs)
-    _begin(job, inputs, on_disk)
+    fingerprint = _fingerprint(job, inputs)
+    sample = _begin(job, inputs)
     journal, interrupted = Journal(output and output + SUFFIX, fingerprint), True
     try:
         if journal.discarded:
             logger.info(f"{output}: starting afresh, since the unfinished run had other inputs or options")
         try:
-            _fill(journal, job, inputs, on_disk, workers, scheduler)
+            _fill(journal, job, inputs, sample, workers, scheduler)
         except InputError:
             interrupted = journal.finished > 0
             raise
@@ -124,38 +123,38 @@ def run_job(
         interrupted = False
     finally:
         journal.close(keep=interrupted)
+        if interrupted and output is not None and journal.finished:
+            logger.info(f"{output}{SUFFIX}: keeps the finished results; the same command resumes from them")
 
 
-def _survey(job: Job, inputs: Inputs) -> tuple[str, int]:
-    """The run's fingerprint, and the bytes of its structures.
+def _fingerprint(job: Job, inputs: Inputs) -> str:
+    """What a run must share with the one that it resumes.
 
     A file is known by its size and times, since hashing would add a fifth to reading it. No change of its contents
     leaves its status-change time as it was. Our own code counts among the files.
     """
     settings = type(job).__name__, job.__getstate__(), inputs.reading, CHUNK_BYTES, str(torch.__version__)
-    digest, on_disk = hashlib.sha256(pickle.dumps(settings)), 0
+    digest = hashlib.sha256(pickle.dumps(settings))
     code = sorted(map(str, Path(__file__).parents[1].rglob("*.py")))
-    for place, name in enumerate(chain(inputs.names, [inputs.reading.topology_file or ""], job.files(), code)):
+    for name in chain(inputs.names, [inputs.reading.topology_file or ""], job.files(), code):
         status = file_status(name)
         digest.update(ascii((name, status and (status.st_size, status.st_mtime_ns, status.st_ctime_ns))).encode())
-        on_disk += status.st_size if status and place < len(inputs.names) else 0
-    return digest.hexdigest(), on_disk
+    return digest.hexdigest()
 
 
-def _begin(job: Job, inputs: Inputs, on_disk: int) -> None:
-    """Give the job the first topology that it accepts, before any worker gets a copy."""
+def _begin(job: Job, inputs: Inputs) -> Batch:
+    """Give the job the first topology that it accepts, before any worker gets a copy. Returns a batch that has it."""
+    job.expected = inputs.estimate_models()
     if inputs.trajectories:
         for note in inputs.trajectories.notes:
             logger.warning(f"{inputs.reading.topology_file}: {note}")
     reader, failures, refused = ChunkReader(inputs.reading, quiet=True), list[Outcome](), set[Topology]()
     for piece in (piece for source in range(len(inputs.names)) for piece in inputs.pieces(source, CHUNK_BYTES["cpu"])):
-        items = sorted(_samples(piece, reader, inputs), key=lambda item: item.models[0])
-        share = piece.on_disk or piece.cost or 1
-        job.expected = max(1, round(sum(len(item.models) for item in items) * max(on_disk, share) / share))
-        for item in items:
-            reason = item.error if isinstance(item, Block) else _refusal(job, item, refused)
-            if reason is None:
-                return
+        for item in sorted(_samples(piece, reader, inputs), key=lambda item: item.models[0]):
+            if isinstance(item, Block):
+                reason = item.error
+            elif (reason := _refusal(job, item, refused)) is None:
+                return item._replace(models=item.models[:1] * 2, coords=item.coords[[0, 0]])
             failures += [Outcome(piece.name, item.models[0][1], reason, {}, None)][: _FAILURES_NAMED - len(failures)]
     _report_failures(failure for failure in failures[1:] if failure.error)
     raise _no_results(failures[0])
@@ -168,7 +167,7 @@ def _samples(piece: Piece, reader: ChunkReader, inputs: Inputs) -> list[Batch | 
     models = [(piece.source, number) for number in piece.models]
     if all(isinstance(place, InputError) for place in piece.frames):
         return [Block(models, str(piece.frames[0]))]
-    return [Batch(models, piece.name, inputs.trajectories.topology, np.empty(0))]
+    return [Batch(models, piece.name, inputs.trajectories.topology, inputs.trajectories.coords)]
 
 
 def _refusal(job: Job, batch: Batch, refused: set[Topology]) -> str | None:
@@ -184,7 +183,9 @@ def _refusal(job: Job, batch: Batch, refused: set[Topology]) -> str | None:
     return None
 
 
-def _fill(journal: Journal, job: Job, inputs: Inputs, on_disk: int, workers: int | None, scheduler: str | None) -> None:
+def _fill(
+    journal: Journal, job: Job, inputs: Inputs, sample: Batch, workers: int | None, scheduler: str | None
+) -> None:
     chunks = inputs.chunks(CHUNK_BYTES[job.device.type])
     done_bytes = sum(piece.on_disk for chunk in islice(chunks, journal.finished) for piece in chunk)
     models = sum(len(block.models) for blocks in journal.chunks() for block in blocks)
@@ -192,9 +193,11 @@ def _fill(journal: Journal, job: Job, inputs: Inputs, on_disk: int, workers: int
         logger.info(f"resuming after {models:,} finished models")
     count = workers or min(torch.get_num_threads(), _MOST_DEFAULT_WORKERS)
     opening = list(islice(chunks, max(count, 2)))
+    if scheduler is None and count > 1 and len(opening) > 1:
+        _rehearse(job, sample)
     with ExitStack() as stack:
         finished = _dispatch(stack, chain(opening, chunks), job, inputs, min(count, len(opening)), scheduler)
-        show = stack.enter_context(progress_bar(on_disk if len(opening) > 1 else 0))
+        show = stack.enter_context(progress_bar(inputs.on_disk if len(opening) > 1 else 0))
         del opening
         for chunk, items in finished:
             journal.add(computed(job, items))
@@ -202,6 +205,16 @@ def _fill(journal: Journal, job: Job, inputs: Inputs, on_disk: int, workers: int
             models += sum(len(item.models) for item in items)
             show(done_bytes, f"{models:,} models")
     journal.commit()
+
+
+def _rehearse(job: Job, sample: Batch) -> None:
+    """Whatever the job compiles on its first call is compiled once, in the user's sight, and as a worker would."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        computed(job, [sample])
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _dispatch(

@@ -209,6 +209,10 @@ class _Cluster(Workers):
         return max(1, sum(self._client.nthreads().values()))
 
 
+def _brief(error: BaseException) -> str:
+    return " ".join(str(error).split())[:200] or type(error).__name__
+
+
 @contextmanager
 def cluster_workers(task: Task, scheduler: str) -> Iterator[Workers]:
     """`scheduler` is its address, or the path of the file that it wrote."""
@@ -216,21 +220,25 @@ def cluster_workers(task: Task, scheduler: str) -> Iterator[Workers]:
         import distributed
     except ImportError:
         raise InputError("--scheduler needs Dask; install it with pip install 'csrestraint[dask]'") from None
-    where = {"scheduler_file" if os.path.isfile(scheduler) else "address": scheduler}  # noqa: PTH113
+    is_file, remedy = os.path.isfile(scheduler), "give a scheduler file, or an address such as tcp://host:8786"  # noqa: PTH113
+    if not is_file and ":" not in scheduler:
+        raise InputError(f"{scheduler}: is neither a file nor an address; {remedy}")
+    where = {"scheduler_file" if is_file else "address": scheduler}
     try:
         client = distributed.Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, KeyError) as error:
-        raise InputError(
-            f"{scheduler}: no Dask scheduler answers ({error}); give one such as tcp://host:8786"
-        ) from None
+        raise InputError(f"{scheduler}: no Dask scheduler answers ({_brief(error)}); {remedy}") from None
     lost = (OSError, distributed.CancelledError, distributed.client.ClosedClientError)
     try:
         if not client.nthreads():
             logger.warning(f"{scheduler}: has no workers yet; waiting for one")
         yield _Cluster(task, client, distributed.KilledWorker)
     except lost as error:
-        raise InputError(f"{scheduler}: the cluster was lost ({error}); the same command resumes the run") from None
-    except ImportError as error:
-        raise InputError(f"{scheduler}: a worker lacks a package ({error}); install csrestraint on each") from None
+        raise InputError(
+            f"{scheduler}: the cluster was lost ({_brief(error)}); the same command resumes the run"
+        ) from None
+    except (ImportError, RuntimeError) as error:
+        remedy = "install the same csrestraint for its scheduler and workers"
+        raise InputError(f"{scheduler}: the cluster cannot do the job ({_brief(error)}); {remedy}") from None
     finally:
         client.close()
