@@ -20,6 +20,7 @@ class Fit(NamedTuple):
 
     topology: Topology
     chi2: float
+    counts: np.ndarray  # (nuclei,) of the shifts that are scored; copies of a chain share theirs
     offsets: np.ndarray  # (nuclei,) in ppm, added to the measured shifts
     terms: np.ndarray  # each shift's part of χ²; 0 where none is scored
     errors: np.ndarray  # predicted − measured − offset, in ppm
@@ -50,5 +51,6 @@ def fit_of(restraint: ShiftRestraint, coords: Tensor) -> Fit:
     compared = parts.shift.clone()
     means = score.over_copies(parts.shift[None].to(score.shares))[0].T
     compared[score.rows.cpu()] = means[score.targets].to(compared)
+    counts = np.isfinite(restraint.observed[restraint.match.residues[:, 0]]).sum(0)
     arrays = (parts.offsets, parts.per_shift, parts.errors, parts.z, parts.shift - coil, compared - parts.errors - coil)
-    return Fit(restraint.topology, float(parts.chi2), *(array.numpy() for array in arrays))
+    return Fit(restraint.topology, float(parts.chi2), counts, *(array.numpy() for array in arrays))

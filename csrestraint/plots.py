@@ -79,7 +79,7 @@ def plot_fit(fit: Fit, title: str = "") -> Figure:
     misfit.set_ylabel("χ² of residue")
     _label_residues(misfit, fit, places)
     figure.align_ylabels()
-    _title(figure, f"{title}: χ² {fit.chi2:.1f} from {np.isfinite(fit.z).sum()} shifts".removeprefix(": "))
+    _title(figure, f"{title}: χ² {fit.chi2:.1f} from {fit.counts.sum()} shifts".removeprefix(": "))
     return figure
 
 
@@ -101,8 +101,9 @@ def plot_scores(scores: Iterable[ModelScore]) -> Figure:
         low, middle, high = np.percentile(values, [0, 50, 90])
         ceiling = high + 4 * (high - low)
         if middle > low and (hidden := (values > ceiling).sum()):
-            axes.set_ylim(low - 0.05 * (ceiling - low), ceiling)
-            axes.set_title(f"{hidden:,} more above", size=9, loc="right")
+            top = values[values <= ceiling].max()
+            axes.set_ylim(low - 0.05 * (top - low), top + 0.05 * (top - low))
+            axes.set_title(f"{hidden:,} more above", size=9, loc="left")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", frameon=False)
     _title(figure, f"{len(rank):,} models")
     return figure

@@ -27,7 +27,7 @@ import os, signal
 from csrestraint.cli import main
 from csrestraint.pipeline import inputs, journal
 
-inputs.CHUNK_BYTES["cpu"], journal._SECONDS_BETWEEN_COMMITS, add = {SMALL_CHUNKS}, -1, journal.Journal.add
+inputs.CHUNK_BYTES["cpu"], add = {SMALL_CHUNKS}, journal.Journal.add
 journal.Journal.add = lambda self, got: add(self, got) if self.finished < 3 else os.kill(os.getpid(), signal.SIGKILL)
 main()
 """

@@ -58,12 +58,12 @@ def report_model(
 def _print_fit(fit: "Fit") -> None:
     import numpy as np
 
-    residues, counts = fit.topology.residues, np.isfinite(fit.z).sum(0)
+    residues, counts = fit.topology.residues, fit.counts
     scored = np.where(counts > 0, 1.0, np.nan)
     lines = (
         ("shifts", counts, 0),
         ("offset, ppm", fit.offsets * scored, 2),
-        ("RMSD, ppm", np.sqrt(np.nansum(fit.errors**2, 0) / (counts * scored)), 2),
+        ("RMSD, ppm", np.sqrt(np.nansum(fit.errors**2, 0) / (np.isfinite(fit.errors).sum(0) * scored)), 2),
         ("chi2", fit.terms.sum(0), 1),
     )
     print_table(

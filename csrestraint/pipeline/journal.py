@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby
@@ -21,7 +20,6 @@ SUFFIX = ".unfinished"
 
 # Marks the database as ours, in its header.
 _APPLICATION_ID = int.from_bytes(b"csrj", "big")
-_SECONDS_BETWEEN_COMMITS = 0.5
 
 
 class Block(NamedTuple):
@@ -46,7 +44,7 @@ class Journal:
     """
 
     def __init__(self, path: str | None, fingerprint: str) -> None:
-        self._path, self._committed = path, 0.0
+        self._path = path
         with self._errors():
             # As a URI, since SQLite gives some plain names a meaning.
             self._store = store = sqlite3.connect((path and Path(path).resolve().as_uri()) or "", timeout=0, uri=True)
@@ -66,6 +64,10 @@ class Journal:
                 store.execute("DELETE FROM run")
                 store.execute("INSERT INTO run VALUES (?)", [fingerprint])
             self.finished = self._one("SELECT coalesce(max(chunk) + 1, 0) FROM blocks")
+            store.commit()
+            # A commit then outlasts the process without waiting for the disk.
+            store.execute("PRAGMA journal_mode = WAL")
+            store.execute("PRAGMA synchronous = NORMAL")
 
     def _one(self, query: str) -> Any:
         return self._store.execute(query).fetchone()[0]
@@ -81,21 +83,14 @@ class Journal:
             raise InputError(f"{name}: cannot hold the results ({error}); remove it, or make room") from None
 
     def add(self, blocks: Sequence[Block]) -> None:
-        """Append the next chunk."""
+        """Append the next chunk, whole or not at all."""
         rows = [
             (self.finished, error is not None, json.dumps([models, error, facts]), safetensors.numpy.save(dict(values)))
             for models, error, facts, values in blocks
         ]
-        with self._errors():
+        with self._errors(), self._store:
             self._store.executemany("INSERT INTO blocks VALUES (?, ?, ?, ?)", rows)
         self.finished += 1
-        if time.monotonic() - self._committed > _SECONDS_BETWEEN_COMMITS:
-            self.commit()
-
-    def commit(self) -> None:
-        with self._errors():
-            self._store.commit()
-        self._committed = time.monotonic()
 
     def chunks(self, only_failed: bool = False) -> Iterator[list[Block]]:
         with self._errors():
@@ -110,7 +105,6 @@ class Journal:
             return bool(self._one("SELECT EXISTS (SELECT * FROM blocks WHERE NOT failed)"))
 
     def close(self, keep: bool) -> None:
-        """What was not committed is dropped, so that no half of a chunk stays."""
         self._store.close()
         if self._path and not keep:
             Path(self._path).unlink(missing_ok=True)

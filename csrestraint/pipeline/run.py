@@ -101,30 +101,24 @@ def run_job(
         check_output(output + SUFFIX, inputs.files())
     fingerprint = _fingerprint(job, inputs)
     sample = _begin(job, inputs)
-    journal, interrupted = Journal(output and output + SUFFIX, fingerprint), True
+    journal, keep = Journal(output and output + SUFFIX, fingerprint), False
     try:
         if journal.discarded:
             logger.info(f"{output}: starting afresh, since the unfinished run had other inputs or options")
-        try:
-            _fill(journal, job, inputs, sample, workers, scheduler)
-        except InputError:
-            interrupted = journal.finished > 0
-            raise
+        _fill(journal, job, inputs, sample, workers, scheduler)
         results = Results(journal, inputs)
-        try:
-            if not journal.has_results():
-                raise _no_results(next(results.failed()))
-            _report_failures(results.failed())
-            yield results
-        except InputError:
-            # Long work is kept, for when the output could not be written.
-            interrupted = journal.finished > 1 and journal.has_results()
-            raise
-        interrupted = False
-    finally:
-        journal.close(keep=interrupted)
-        if interrupted and output is not None and journal.finished:
+        if not journal.has_results():
+            raise _no_results(next(results.failed()))
+        _report_failures(results.failed())
+        yield results
+    except BaseException as error:
+        # A short run that is refused leaves nothing behind.
+        worth_keeping = journal.finished > 1 or not isinstance(error, InputError)
+        if keep := output is not None and worth_keeping and journal.has_results():
             logger.info(f"{output}{SUFFIX}: keeps the finished results; the same command resumes from them")
+        raise
+    finally:
+        journal.close(keep)
 
 
 def _fingerprint(job: Job, inputs: Inputs) -> str:
@@ -204,7 +198,6 @@ def _fill(
             done_bytes += sum(piece.on_disk for piece in chunk)
             models += sum(len(item.models) for item in items)
             show(done_bytes, f"{models:,} models")
-    journal.commit()
 
 
 def _rehearse(job: Job, sample: Batch) -> None:

@@ -233,10 +233,8 @@ def cluster_workers(task: Task, scheduler: str) -> Iterator[Workers]:
         if not client.nthreads():
             logger.warning(f"{scheduler}: has no workers yet; waiting for one")
         yield _Cluster(task, client, distributed.KilledWorker)
-    except lost as error:
-        raise InputError(
-            f"{scheduler}: the cluster was lost ({_brief(error)}); the same command resumes the run"
-        ) from None
+    except lost:
+        raise InputError(f"{scheduler}: the cluster was lost; the same command resumes the run") from None
     except (ImportError, RuntimeError) as error:
         remedy = "install the same csrestraint for its scheduler and workers"
         raise InputError(f"{scheduler}: the cluster cannot do the job ({_brief(error)}); {remedy}") from None
