@@ -1,6 +1,7 @@
 """Where to compute, and how many conformers at a time."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 
 import torch
@@ -48,14 +49,16 @@ class BatchSplitter:
         results: list[Sequence[Tensor]] = []
         done = 0
         while not results or done < len(coords):
-            batch = coords[done : done + self.size]
+            left = len(coords) - done
+            # Batches of one size, since a short last one would cost nearly as much as a full one.
+            batch = coords[done : done + math.ceil(left / max(1, math.ceil(left / self.size)))]
             try:
                 results.append(function(batch))
                 done += len(batch)
             except (RuntimeError, MemoryError) as error:
                 if not _is_out_of_memory(error):
                     raise
-                if len(batch) == 1:
+                if len(batch) <= 1:
                     raise InputError(
                         f"one conformer does not fit in the memory of {self._device}; "
                         "choose a smaller predictor, fewer chains or another device"

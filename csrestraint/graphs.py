@@ -21,7 +21,7 @@ def differentiating(batch: Tensor) -> Iterator[Tensor]:
 
 def with_gradient(chi2: Tensor, batch: Tensor) -> tuple[Tensor, Tensor]:
     """χ² (conformers,) and its gradient (conformers, atoms, 3), both free of the graph."""
-    return chi2.detach(), torch.autograd.grad(chi2.sum(), batch)[0]
+    return chi2.detach(), torch.autograd.grad(chi2.sum(), batch)[0].contiguous()
 
 
 class _Graph(torch.nn.Module):

@@ -169,13 +169,13 @@ class ShiftRestraint(torch.nn.Module):
 
     def energy_and_gradient(self, coords: Tensor) -> tuple[Tensor, Tensor]:
         """χ² (...) of coords (..., atoms, 3) in Å, and its gradient (..., atoms, 3) in 1/Å. No graph is kept."""
-        batch = self.predictor.as_batch(coords).detach().contiguous()
+        batch = self.predictor.as_batch(coords)
         if self.compiled:
-            chi2, gradient = self._compiled_step(batch)
+            chi2, gradient = self._compiled_step(batch.detach().contiguous())
         else:
             with differentiating(batch) as batch:
                 chi2, gradient = with_gradient(self.compare(batch)[1].chi2, batch)
-        return in_callers_form(chi2, coords), in_callers_form(gradient.contiguous(), coords)
+        return in_callers_form(chi2, coords), in_callers_form(gradient, coords)
 
     def _compiled_step(self, batch: Tensor) -> tuple[Tensor, Tensor]:
         """The graph cannot branch, so it finds out only afterwards that its lists were stale."""

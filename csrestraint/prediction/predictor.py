@@ -104,7 +104,8 @@ class ShiftPredictor(Buffers):
     def as_batch(self, coords: Tensor) -> Tensor:
         """The caller's coords as (conformers, atoms, 3), in this module's dtype and on its device."""
         self.check(coords)
-        return coords.reshape(-1, *coords.shape[-2:]).to(self.predictable)
+        batch = coords[None] if coords.dim() == 2 else coords.flatten(0, -3)
+        return _like(batch, self.predictable)
 
     def splitter(self) -> BatchSplitter:
         """Batches that suit this network and device."""
@@ -153,4 +154,9 @@ def predict_shifts(
 
 def in_callers_form(values: Tensor, coords: Tensor) -> Tensor:
     """(conformers, *rest) -> (..., *rest), with the leading axes, dtype and device of coords (..., atoms, 3)."""
-    return values.reshape(coords.shape[:-2] + values.shape[1:]).to(coords)
+    return _like(values[0] if coords.dim() == 2 else values.unflatten(0, coords.shape[:-2]), coords)
+
+
+def _like(values: Tensor, other: Tensor) -> Tensor:
+    """`Tensor.to` takes long enough to find that it has nothing to do to show in a compiled step."""
+    return values if values.dtype == other.dtype and values.device == other.device else values.to(other)

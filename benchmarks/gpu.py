@@ -1,0 +1,45 @@
+"""Conformers a second, the replayed step, and agreement with double precision, on a GPU."""
+
+import argparse
+from functools import partial
+
+import torch
+from timing import call_seconds, predicted_shifts, random_walk, step_seconds, unrelated
+
+import csrestraint as csr
+from csrestraint.batches import WORTH_COMPILING, BatchScorer
+from csrestraint.defaults import PREDICTORS
+from csrestraint.devices import choose_device
+
+COMPARED = 20  # conformers
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("structure", help="a protein of about 100 residues")
+    parser.add_argument("--predictors", nargs="+", choices=PREDICTORS, default=["fast", "accurate"])
+    parser.add_argument("--conformers", type=int, default=20_000)
+    parser.add_argument("--device", default="cuda")
+    arguments = parser.parse_args()
+    try:
+        device = choose_device(arguments.device)
+    except csr.InputError as error:
+        parser.error(str(error))
+    protein = csr.read_structure(arguments.structure)
+    shifts, conformers = predicted_shifts(protein), unrelated(protein.coords[0], arguments.conformers)
+    frames = random_walk(protein.coords[0], 1000).to(device)
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
+    print(f"{name}, {len(protein.topology.residues)} residues; the neighbour search and the copy to it are included\n")
+    print("| | Conformers a second | ms a step | Largest difference from float64, in σ |\n|---|---|---|---|")
+    for predictor in arguments.predictors:
+        restraint = csr.ShiftRestraint(protein.topology, shifts, predictor, compiled=True).to(device)
+        scorer = BatchScorer(restraint, WORTH_COMPILING)
+        shift = scorer(conformers)[0].shift[:COMPARED].cpu()
+        exact = csr.ShiftPredictor(restraint.topology, predictor).double()(conformers[:COMPARED].double())
+        difference = ((shift - exact.shift) / exact.sigma)[exact.shift.isfinite()].abs().max()
+        rate = len(conformers) / call_seconds(partial(scorer, conformers), str(device))
+        print(f"| `{predictor}` | {rate:,.0f} | {1000 * step_seconds(restraint, frames):.3f} | {difference:.1e} |")
+
+
+if __name__ == "__main__":
+    main()
