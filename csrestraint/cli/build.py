@@ -12,7 +12,7 @@ logger = logging.getLogger(__name__)
 
 StructureOutput = Annotated[str, Option("-o", "--output", metavar="OUT.pdb", help="PDB or mmCIF, by its suffix.")]
 
-_RESIDUES_IN_BATCH = 10_000
+_LEAST_PDB_COORDINATE = -999
 
 
 def build(
@@ -24,8 +24,6 @@ def build(
 ) -> None:
     """Build every atom from torsion angles, in ideal geometry. A bare sequence gives an extended chain."""
     check_output(output, [source])
-    import torch
-
     from csrestraint import Builder, Structure, write_structure
     from csrestraint.io.structure_output import is_mmcif
     from csrestraint.io.torsion_table import read_torsions
@@ -49,5 +47,7 @@ def build(
                 logger.warning(f"{source}: {message} {name_residues(table.residues, rows)}")
     if (pieces := len(builder.kinematics.pieces)) > 1:
         logger.warning(f"torsions do not tell how the {pieces} chain pieces lie, so they are set side by side")
-    batches = angles.split(max(1, _RESIDUES_IN_BATCH // angles.shape[1]))
-    write_structure(output, Structure(builder.topology, torch.cat([builder(batch).float() for batch in batches])))
+    coords = builder(angles.float())
+    # PDB's columns reach ten times further above zero than below it, which a long extended chain needs.
+    coords -= (coords.amin(1, keepdim=True) - _LEAST_PDB_COORDINATE).clamp(max=0)
+    write_structure(output, Structure(builder.topology, coords))

@@ -84,8 +84,12 @@ class NonBonded(torch.nn.Module):
         for name, values in buffers.items():
             self.register_buffer(name, torch.from_numpy(values), persistent=False)
 
-    def forward(self, xyz: Tensor) -> Tensor:
-        """Conformers (3, conformers, atoms) in Å -> (2, conformers) Lennard-Jones and Coulomb in kcal/mol."""
+    def forward(self, xyz: Tensor, batches: int = 1) -> Tensor:
+        """Conformers (3, conformers, atoms) in Å -> (2, conformers) Lennard-Jones and Coulomb in kcal/mol.
+
+        Args:
+            batches: how many calls share one backward pass, and so the memory that is kept for it.
+        """
         device, kept, sums = xyz.device.type, 0, []
         # A peptide has so few tile pairs that more conformers are needed to fill a slab.
         together = min(_BLOCKS[device], max(_CONFORMERS[device], _BLOCKS[device] * _CHUNKS_IN_SLAB // self.tiles**2))
@@ -96,7 +100,7 @@ class NonBonded(torch.nn.Module):
             local, chunk = points - centres[..., None], _BLOCKS[device] // conformers
             total = xyz.new_zeros(2, conformers)
             for pairs in self._near_tiles(centres, (high - low) / 2).split(chunk * _CHUNKS_IN_SLAB):
-                kept += len(pairs) * conformers * points.requires_grad
+                kept += len(pairs) * conformers * batches * points.requires_grad
                 slab = partial(self._slab, local, centres, pairs, chunk)
                 total = total + (checkpoint(slab, use_reentrant=False) if kept > _MOST_KEPT_BLOCKS else slab())
             sums.append(total)

@@ -86,9 +86,10 @@ class ScopeEnergy(torch.nn.Module):
 
     def terms(self, coords: Tensor) -> Terms:
         """The differentiable terms of coords (..., atoms, 3) in Å."""
+        batches = self._batches(coords)
         values = [
-            torch.cat([self.nonbonded(self.all_atoms(xyz)), self.hydrogen_bonds(xyz).sum(-1)[None]])
-            for xyz in self._batches(coords)
+            torch.cat([self.nonbonded(self.all_atoms(xyz), len(batches)), self.hydrogen_bonds(xyz).sum(-1)[None]])
+            for xyz in batches
         ]
         return Terms(*torch.cat(values, 1).to(coords).view(-1, *coords.shape[:-2]))
 

@@ -18,9 +18,10 @@ from csrestraint.structure.residues import AMINO_ACIDS, HEAVY_ATOMS, MOST_HEAVY_
 from csrestraint.structure.topology import Group, Residue, Topology
 
 MOST_RESIDUES = 10_000
-# In degrees: φ, ψ and ω of a β strand, and the φ that proline's ring allows.
-_EXTENDED, _PROLINE_PHI = (-135.0, 135.0, 180.0), -65.0
+# In degrees: φ, ψ and ω of a β strand where the commonest rotamers do not clash, and proline's φ.
+_EXTENDED, _PROLINE_PHI = (-105.0, 140.0, 180.0), -65.0
 _PIECE_GAP = 6.0  # Å
+_ATOMS_IN_BATCH = {"cpu": 2**15, "cuda": 2**22}
 _OXT = HEAVY_ATOMS["GLY"].index("OXT")
 
 # (amino acids, 15, 3) in Å; NaN where there is no atom.
@@ -146,8 +147,10 @@ class Builder(torch.nn.Module):
                 f"shape (..., {len(self.extended)}, {len(TORSIONS)}): {', '.join(TORSIONS)}"
             )
         wanted = torch.where(torsions.isnan(), self.extended, torsions).double()
-        coords = self.kinematics.turn(self._flat, (wanted - self._flat_torsions).deg2rad())
-        return self._arrange(coords).to(torsions.dtype)
+        changes = (wanted - self._flat_torsions).deg2rad().reshape(-1, *self.extended.shape)
+        batches = changes.split(max(1, _ATOMS_IN_BATCH[changes.device.type] // len(self._flat)))
+        coords = [self._arrange(self.kinematics.turn(self._flat, batch)).to(torsions.dtype) for batch in batches]
+        return torch.cat(coords).view(*torsions.shape[:-2], *self._flat.shape)
 
     def _arrange(self, coords: Tensor) -> Tensor:
         """Torsions do not tell where chain pieces lie, so they are lined up along x, out of each other's way."""

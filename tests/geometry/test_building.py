@@ -64,7 +64,11 @@ def test_a_bare_sequence_is_an_extended_chain_with_all_of_its_atoms():
         # gemmi counts those of the free amino acid, with histidine and the acids protonated.
         protons = {"ASP": 3, "GLU": 3, "HIS": 3}.get(group.name, 2)
         assert hydrogens == gemmi.find_tabulated_residue(group.name).hydrogen_count - protons
-    assert csr.ScopeEnergy(builder.topology).terms(coords).vdw < 100
+
+
+def test_the_extended_chain_is_free_of_clashes():
+    builder = csr.Builder("".join(np.random.default_rng(0).choice(list(EVERY_RESIDUE), 300)))
+    assert csr.ScopeEnergy(builder.topology).terms(builder(builder.extended)).vdw < 5 * 300
 
 
 def test_gradient_reaches_the_torsions():
