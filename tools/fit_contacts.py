@@ -14,10 +14,11 @@ from csrestraint.energy.contact_potential import ContactPotential
 from csrestraint.energy.contacts import Contacts
 from csrestraint.energy.dssp import BackboneHydrogenBonds
 from csrestraint.geometry.kinematics import Kinematics
+from csrestraint.refinement.closure import Pull, follow
 from csrestraint.refinement.metric import Metric
 from csrestraint.structure.residues import AMINO_ACIDS
 
-EPOCHS, MOST_RESIDUES = 6, 180
+EPOCHS, MOST_RESIDUES = 5, 170
 # The shaking: Å for a CA, and degrees for φ, ψ, ω and each χ.
 CA_NOISE = 0.45
 TORSION_NOISE = (10, 10, 4, 12, 15, 18, 18)
@@ -38,17 +39,16 @@ class Shaker:
 
     def loss(self):
         """The squared error of the estimate of the noise, less that of no estimate, for each joint."""
-        metric = Metric(self.kinematics, self.coords[None], self.springs, self.stiffness)
-        noise = torch.randn(1, len(self.stiffness))
-        moves = metric.moves(noise)
-        # The levers of many turns add up at second order; these steps keep the atoms where first order has them.
-        linear = torch.func.jvp(lambda m: self.kinematics(self.coords, m), (0 * moves,), (moves,))
-        moves.requires_grad_()
-        for _ in range(3):
-            misses = (self.kinematics(self.coords, moves) - sum(linear)).square().sum(-1)
-            (pull,) = torch.autograd.grad((self.springs * misses).sum() / 2, moves)
-            moves = moves - metric.moves(metric.whiten(pull))
+        rest = Pull(torch.zeros(1, len(self.stiffness)), self.stiffness, self.coords[None], self.springs)
+        # Following springs whose ends are moved at random samples the distribution that they define.
+        jolt = rest._replace(
+            moves=torch.randn_like(rest.moves) / self.stiffness.sqrt(),
+            coords=rest.coords + CA_NOISE * torch.randn_like(rest.coords),
+        )
+        moves = follow(self.kinematics, self.coords, rest.moves, jolt, 3).requires_grad_()
         shaken = self.kinematics(self.coords, moves)
+        metric = Metric(self.kinematics, self.coords, moves, self.springs, self.stiffness)
+        noise = metric.whiten(torch.autograd.grad(rest.energy(moves, shaken), moves, retain_graph=True)[0])
         xyz = shaken.detach().permute(2, 0, 1).requires_grad_()
         points = self.contacts.points(xyz)
         terms = self.contacts(xyz, points, self.contacts.find(points))

@@ -53,7 +53,9 @@ def losses(network, types, linked, shifts, angles, present, weights, noise=0.0):
     chis = mixture.energy(angles[:, 3:].view(-1, 2, 2), present[:, 3:].view(-1, 2, 2)).sum(1)
     wells = mixture.log_weights[:, 0].exp().view(-1, 3, 3).sum(2).argmax(1)
     right = (angles[:, 3] - torch.tensor([-65.0, 180, 65]).deg2rad()[wells]).cos() > np.cos(np.radians(40))
-    return *((values * weights).sum() / weights.sum() for values in (backbone, chis)), right[present[:, 3]].float().mean()
+    return *((values * weights).sum() / weights.sum() for values in (backbone, chis)), right[
+        present[:, 3]
+    ].float().mean()
 
 
 def main():

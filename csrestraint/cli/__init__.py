@@ -11,6 +11,7 @@ from csrestraint.cli.energy import energy
 from csrestraint.cli.messages import showing_messages
 from csrestraint.cli.network import network
 from csrestraint.cli.predict import predict
+from csrestraint.cli.refine import refine
 from csrestraint.cli.score import score
 from csrestraint.cli.shifts import shifts
 from csrestraint.cli.torsions import torsions
@@ -18,14 +19,14 @@ from csrestraint.cli.train import train
 from csrestraint.errors import InputError
 
 app = typer.Typer(
-    help="Predict NMR chemical shifts from protein structures, and score structures against measured shifts.",
+    help="Predict NMR chemical shifts from protein structures, and score and refine models against measured shifts.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (predict, score, energy, torsions, build, decoys, shifts, train):
+for command in (predict, score, refine, energy, torsions, build, decoys, shifts, train):
     app.command()(command)
 app.add_typer(network, name="network")
 

@@ -1,6 +1,6 @@
 """Turn the bonds of a structure, keeping its own lengths and angles.
 
-A joint is a bond that turns, or one of the six rigid motions of a chain piece. Each acts about its starting axis,
+A joint is a bond that turns, or one of the rigid motions of a chain piece. Each acts about its starting axis,
 and an atom follows the product of the joints between it and the root.
 """
 
@@ -11,10 +11,12 @@ from torch.nn import functional
 
 from csrestraint.geometry.neighbours import find_pairs
 from csrestraint.geometry.torsions import TORSIONS, torsion_atoms
-from csrestraint.structure.residues import AMINO_ACIDS, CHI_PATHS, HEAVY_ATOMS, MOST_HEAVY_ATOMS
+from csrestraint.geometry.vectors import take
+from csrestraint.structure.residues import AMINO_ACIDS, CHI_PATHS, HEAVY_ATOMS, MOST_HEAVY_ATOMS, is_heavy
 from csrestraint.structure.topology import Topology
 
-RIGID_MOTIONS = 6  # shifts along x, y and z, then turns about them
+# Shifts along x, y and z, then turns about x, y, z and x. The fourth turn keeps the other three from locking.
+RIGID_MOTIONS = 7
 _PHI, _PSI, _OMEGA, _CHI1 = range(4)
 # In Å: a group with an atom this close to the protein's heavy atoms may be bonded to it, as a cap or a sugar is.
 _COVALENT = 1.7
@@ -57,6 +59,7 @@ class Kinematics(torch.nn.Module):
         pieces: for each unbroken chain piece, the range of its rigid and backbone joints, each hanging on the last.
         slots: (joints,) each joint's place among the flattened torsions, followed by the pieces' rigid motions.
         parents: (joints + 1,) the joint that each hangs on. The last entry is the root, which never moves.
+        slides: (joints,) whether the joint is a shift, in Å, and not a turn.
         atom_joints: (atoms,) the last joint that moves each atom; the root for free ligands and waters.
     """
 
@@ -65,7 +68,7 @@ class Kinematics(torch.nn.Module):
     atom_joints: Tensor
     _axis_atoms: Tensor
     _rigid_axes: Tensor
-    _slides: Tensor
+    slides: Tensor
 
     def __init__(self, topology: Topology, coords: Tensor, free: np.ndarray | None = None) -> None:
         super().__init__()
@@ -91,27 +94,39 @@ class Kinematics(torch.nn.Module):
         atom_joints = np.append(carriers, root)[_hosts(topology, coords.detach().cpu())]
 
         joint_slots = np.concatenate([np.hstack([rigid_slots, slots[:, :_CHI1]])[on_path], slots[:, _CHI1:][chis]])
-        middles = topology.atom_index[(starts + np.append(starts[1:], count)) // 2].max(1)
+        firsts = topology.atom_index[starts]
+        pivots = firsts[np.arange(len(starts)), (firsts >= 0).argmax(1)]
         bonds = torsion_atoms(topology)[1:3].transpose(0, 2, 1).reshape(2, -1)
         motion = np.where(joint_slots >= slots.size, (joint_slots - slots.size) % RIGID_MOTIONS, -1)
         buffers = {
             "slots": joint_slots,
             "parents": parents,
             "atom_joints": atom_joints,
-            "_axis_atoms": np.hstack([bonds, np.tile(middles.repeat(RIGID_MOTIONS), (2, 1))])[:, joint_slots],
-            "_rigid_axes": (motion[:, None] % 3 == np.arange(3)) & (motion[:, None] >= 0),
-            "_slides": (motion >= 0) & (motion < 3),
+            "_axis_atoms": np.hstack([bonds, np.tile(pivots.repeat(RIGID_MOTIONS), (2, 1))])[:, joint_slots],
+            "_rigid_axes": (motion % 3 == np.arange(3)[:, None]) & (motion >= 0),
+            "slides": (motion >= 0) & (motion < 3),
         }
         for name, values in buffers.items():
             self.register_buffer(name, torch.as_tensor(values), persistent=False)
         self._doublings = (max(map(len, self.pieces)) + len(TORSIONS)).bit_length()
 
-    def twists(self, coords: Tensor) -> Tensor:
-        """(..., joints, 6): for each radian or Å of a joint, a point x moves by cross(first three, x) + last three."""
-        tail, head = coords[..., self._axis_atoms, :].unbind(-3)
-        axis = functional.normalize(head - tail + self._rigid_axes, dim=-1)
-        slides = self._slides[:, None]
-        return torch.cat([axis * ~slides, axis.where(slides, torch.linalg.cross(tail, axis))], -1)
+    def twists(self, coords: Tensor, moves: Tensor) -> tuple[Tensor, Tensor]:
+        """The result of `forward`, and each joint's twist there, (..., joints, 6), both in double precision.
+
+        For each further radian or Å of a joint, a point x moves by cross(first three, x) + last three.
+        """
+        start = coords.double().mT
+        transforms = self._transforms(start, moves)
+        turns, shifts = transforms[..., :3, :-1], transforms[..., 3, :-1]
+        spin, slide = ((turns * part[..., None, :, :]).sum(-2) for part in self._starting_twists(start))
+        return self._carry(start, transforms), torch.cat([spin, slide + _cross(shifts, spin)], -2).mT
+
+    def sum_subtrees(self, values: Tensor) -> Tensor:
+        """For values (conformers, joints + 1, ...), each joint's sum with all that hang on it. The root's is void."""
+        parents = self.parents
+        for _ in range(self._doublings):
+            values, parents = values.index_add(1, parents, values), parents[parents]
+        return values
 
     def turn(self, coords: Tensor, changes: Tensor) -> Tensor:
         """Coords (..., atoms, 3) in Å with `changes` (..., residues, 7), in radians, added to the free torsions.
@@ -127,20 +142,43 @@ class Kinematics(torch.nn.Module):
         Zero moves return the coordinates exactly. The result has the dtype of `moves`.
         """
         # Double precision, since a turn about a distant axis cancels large numbers.
-        start, angles = coords.double(), moves.double()[..., None, None]
-        x, y, z, *shift = self.twists(start).unbind(-1)
-        zero = torch.zeros_like(x)
-        rows = [zero, -z, y, shift[0], z, zero, -x, shift[1], -y, x, zero, shift[2], *[zero] * 4]
-        generators = torch.stack(rows, -1).unflatten(-1, (4, 4))
-        first_order = angles.where(self._slides[:, None, None], angles.sin())
-        steps = first_order * generators + (1 - angles.cos()) * (generators @ generators)
-        transforms = functional.pad(steps, (0, 0, 0, 0, 0, 1)) + torch.eye(4).to(steps)
+        start = coords.double().mT
+        return self._carry(start, self._transforms(start, moves)).to(moves.dtype).contiguous()
+
+    # From here on, joints and atoms are on the last axis: many tiny matrix products would be several times slower.
+
+    def _starting_twists(self, start: Tensor) -> tuple[Tensor, Tensor]:
+        """Two halves (..., 3, joints), from coordinates (..., 3, atoms)."""
+        tail, head = take(start, self._axis_atoms).unbind(-2)
+        axis = head - tail + self._rigid_axes
+        axis = axis * axis.square().sum(-2, keepdim=True).clamp(min=1e-24).rsqrt()
+        return axis * ~self.slides, axis.where(self.slides, _cross(tail, axis))
+
+    def _transforms(self, start: Tensor, moves: Tensor) -> Tensor:
+        """(..., 3, 4, joints + 1) what each joint does to its atoms, together with those that it hangs on."""
+        spin, slide = self._starting_twists(start)
+        eye = torch.eye(3, 4).to(start)[..., None]
+        spins = spin[..., None, :]
+        once = torch.cat([_cross(spins, eye[:, :3].expand(*spin.shape[:-1], 3, -1), -3), slide[..., None, :]], -2)
+        angles = moves.double()[..., None, None, :]
+        steps = angles.where(self.slides, angles.sin()) * once + (1 - angles.cos()) * _cross(spins, once, -3)
+        transforms, parents, last_column = functional.pad(steps, (0, 1)) + eye, self.parents, 1 - eye.sum(0)
         # A prefix scan: after k rounds, each transform is the product over 2^k joints toward the root.
-        parents = self.parents
         for _ in range(self._doublings):
-            transforms, parents = transforms.index_select(-3, parents) @ transforms, parents[parents]
-        own = transforms[..., :3, :].index_select(-3, self.atom_joints)
-        return (own * functional.pad(start, (0, 1), value=1.0)[..., None, :]).sum(-1).to(moves.dtype)
+            above = transforms.gather(-1, parents.expand_as(transforms))
+            product = above * last_column
+            for column, row in zip(above.split(1, -2), transforms.split(1, -3), strict=False):
+                product = torch.addcmul(product, column, row)
+            transforms, parents = product, parents[parents]
+        return transforms
+
+    def _carry(self, start: Tensor, transforms: Tensor) -> Tensor:
+        own = transforms.gather(-1, self.atom_joints.expand(*transforms.shape[:-1], -1))
+        return (own * functional.pad(start, (0, 0, 0, 1), value=1.0)[..., None, :, :]).sum(-2).mT
+
+
+def _cross(a: Tensor, b: Tensor, axis: int = -2) -> Tensor:
+    return torch.linalg.cross(a, b, dim=axis)
 
 
 def _hosts(topology: Topology, coords: Tensor) -> np.ndarray:
@@ -155,8 +193,7 @@ def _hosts(topology: Topology, coords: Tensor) -> np.ndarray:
     distances = np.linalg.norm(xyz[index[rows]] - xyz[riders, None], axis=-1)
     hosts[riders] = rows * MOST_HEAVY_ATOMS + np.where(index[rows] >= 0, distances, np.inf).argmin(1)
 
-    is_heavy = np.array([not name.lstrip("123").startswith(("H", "Q")) for name in topology.atom_names])
-    others = np.flatnonzero((hosts < 0) & is_heavy)
+    others = np.flatnonzero((hosts < 0) & np.array(list(map(is_heavy, topology.atom_names))))
     other, host, _ = find_pairs(coords[others].T, coords[index.flat[places]].T, _COVALENT)
     group_hosts = np.full(len(topology.groups), -1)
     group_hosts[groups[others[other.numpy()]]] = places[host.numpy()]

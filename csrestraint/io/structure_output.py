@@ -29,21 +29,29 @@ def is_mmcif(path: str | PathLike) -> bool:
     return _IS_MMCIF[suffix]
 
 
+def check_writable(path: str | PathLike, structure: Structure) -> None:
+    """Raise InputError if the format that `path` names cannot hold the structure."""
+    require_type(structure, Structure, "pass Structure(topology, coords)")
+    topology, coords = structure.topology, structure.coords
+    topology.check_shape(coords.shape)
+    if is_mmcif(path):
+        return
+    if coords.min() < _PDB_COORDINATES[0] or coords.max() > _PDB_COORDINATES[1]:
+        raise InputError(f"{path}: the coordinates are too large for PDB's columns; end the name in .cif")
+    if long := next((group.name for group in topology.groups if len(group.name) > 3), None):
+        raise InputError(f"{path}: the residue name {long} is too long for PDB's columns; end the name in .cif")
+
+
 def write_structure(path: str | PathLike, structure: Structure, b_factors: ArrayLike | None = None) -> None:
     """Write every model as PDB or mmCIF, by the suffix, gzipped if it ends in .gz.
 
     Args:
         b_factors: (atoms,) or (models, atoms); 0 by default.
     """
-    require_type(structure, Structure, "pass Structure(topology, coords)")
+    check_writable(path, structure)
     topology, mmcif = structure.topology, is_mmcif(path)
-    topology.check_shape(structure.coords.shape)
     coords = structure.coords.detach().cpu().reshape(-1, len(topology.atom_names), 3).numpy()
     values = np.broadcast_to(0.0 if b_factors is None else np.asarray(b_factors), coords.shape[:2])
-    if not mmcif and (coords.min() < _PDB_COORDINATES[0] or coords.max() > _PDB_COORDINATES[1]):
-        raise InputError(f"{path}: the coordinates are too large for PDB's columns; end the name in .cif")
-    if not mmcif and (long := next((group.name for group in topology.groups if len(group.name) > 3), None)):
-        raise InputError(f"{path}: the residue name {long} is too long for PDB's columns; end the name in .cif")
     models = _models(_skeleton(topology, mmcif), coords, values)
     with replacing(path) as file:
         pieces = _mmcif_text(models) if mmcif else _pdb_text(models, len(coords) > 1)

@@ -92,6 +92,13 @@ RESIDUE_ALIASES = {
     for alias in aliases.split()
 }
 
+WATERS = frozenset({"HOH", "DOD", "WAT", "H2O", "SOL", "TIP", "TP3", "SPC", "T3P", "T4P"})
+
+
+def is_heavy(atom_name: str) -> bool:
+    """Whether the name is neither a hydrogen's nor that of one of CYANA's pseudo-atoms."""
+    return not atom_name.lstrip("123").startswith(("H", "Q"))
+
 
 def has_nucleus(amino_acid: str, nucleus: str) -> bool:
     """Whether the amino acid has this nucleus: glycine lacks CB and proline lacks H."""

@@ -1,0 +1,1 @@
+"""Refinement in torsion space."""

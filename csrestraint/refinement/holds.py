@@ -1,0 +1,147 @@
+"""What keeps a model together while its torsions turn: cross-links, ligands, chain pieces and fixed residues."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from csrestraint.geometry.neighbours import find_pairs
+from csrestraint.geometry.vectors import length, take
+from csrestraint.prediction.buffers import Buffers
+from csrestraint.structure.residues import WATERS, is_heavy
+from csrestraint.structure.topology import Topology
+
+# Springs in kT/Å², and distances in Å.
+_BOND_SPRING, _ANGLE_SPRING, _GAP_SPRING = 1000.0, 30.0, 2.0
+_FIXED_SPRING, _PIECE_SPRING, _OBSTACLE_SPRING = 300.0, 10.0, 30.0
+_DISULFIDE, _ACROSS_DISULFIDE = 2.04, 3.05
+_LONGEST_AMIDE_BOND, _LONGEST_LINK = 1.5, 2.6
+_OBSTACLE_DISTANCE = 3.0
+
+
+class Holds(Buffers):
+    """Terms that refer to the starting models (conformers, atoms, 3), in Å.
+
+    Args:
+        moving: (residues,) which may move.
+
+    Attributes:
+        springs: (atoms,) that hold the backbone of the other residues in place, in kT/Å².
+        linked_rows: (residues,) whether a bond beyond the peptide bonds holds the side chain.
+    """
+
+    start: Tensor
+    lengths: Tensor
+
+    def __init__(self, topology: Topology, start: Tensor, moving: np.ndarray) -> None:
+        super().__init__()
+        index, xyz = topology.atom_index, start.permute(2, 0, 1)
+        self.atom_rows = np.full(len(topology.atom_names), -1)
+        self.atom_rows[index[index >= 0]] = np.nonzero(index >= 0)[0]
+        protein = np.flatnonzero(self.atom_rows >= 0)
+        obstacles = np.flatnonzero(np.array(list(map(is_heavy, topology.atom_names))) & (self.atom_rows < 0))
+        links = [
+            *self._disulfides(topology, xyz),
+            *self._amide_links(topology, xyz, protein),
+            *self._ligand_links(topology, xyz, protein, obstacles),
+        ]
+        self.linked_rows = np.isin(np.arange(len(index)), [self.atom_rows[list(link[:2])] for link in links])
+        anchors = index[:, 1].copy()
+        anchors[anchors < 0] = index[anchors < 0].max(1)
+        links += [
+            (anchors[row], anchors[row + 1], _GAP_SPRING, None)
+            for row, (before, after) in enumerate(pairwise(topology.residues))
+            if before.chain == after.chain and not topology.linked[row + 1]
+        ]
+        ends = torch.tensor([link[:2] for link in links], dtype=torch.int64).view(-1, 2).T
+        springs = np.zeros(len(self.atom_rows))
+        springs[index[~moving, :3][index[~moving, :3] >= 0]] = _FIXED_SPRING
+        pieces = np.cumsum(~topology.linked) - 1
+        self.keep(
+            ends=ends,
+            link_springs=[float(link[2]) for link in links],
+            springs=springs,
+            protein=protein,
+            obstacles=obstacles,
+            anchors=anchors,
+            pieces=pieces,
+            piece_shares=(pieces[-1] > 0) / np.bincount(pieces)[pieces],
+        )
+        self._piece_count = int(pieces[-1]) + 1
+        lengths = _distances(xyz, ends)
+        for place, (*_, ideal) in enumerate(links):
+            if ideal is not None:
+                lengths[:, place] = ideal
+        self.register_buffer("start", start)
+        self.register_buffer("lengths", lengths)
+
+    @staticmethod
+    def _disulfides(topology: Topology, xyz: Tensor) -> list[tuple]:
+        """A bond keeps its starting shape, unless it was named by the user and has yet to close."""
+        sulfur, beta, links = topology.find_atoms("SG"), topology.find_atoms("CB"), []
+        for a, b in topology.disulfides:
+            if min(*sulfur[[a, b]], *beta[[a, b]]) >= 0:
+                is_open = bool(length(xyz[..., sulfur[a]] - xyz[..., sulfur[b]]).median() > 3)
+                bond, across = (_DISULFIDE, _ACROSS_DISULFIDE) if is_open else (None, None)
+                links.append((sulfur[a], sulfur[b], _BOND_SPRING, bond))
+                links += [(sulfur[one], beta[other], _ANGLE_SPRING, across) for one, other in ((a, b), (b, a))]
+        return links
+
+    def _amide_links(self, topology: Topology, xyz: Tensor, protein: np.ndarray) -> list[tuple]:
+        """Head-to-tail and isopeptide bonds, each with the distances that fix its angles."""
+        find = topology.find_atoms
+        nitrogens = np.append(find("N")[~topology.linked], find("NZ"))
+        carbons = np.append(find("C")[~topology.bonded(1)], find({"ASN": "CG", "ASP": "CG", "GLN": "CD", "GLU": "CD"}))
+        links = []
+        for bond in _near_in_all(xyz, nitrogens[nitrogens >= 0], carbons[carbons >= 0], _LONGEST_AMIDE_BOND):
+            first, second = (protein[self.atom_rows[protein] == self.atom_rows[atom]] for atom in bond)
+            links += [(*pair, _BOND_SPRING, None) for pair in _near_in_all(xyz, first, second, _LONGEST_LINK)]
+        return links
+
+    def _ligand_links(self, topology: Topology, xyz: Tensor, protein: np.ndarray, others: np.ndarray) -> list[tuple]:
+        """Bonds to metals and to other groups."""
+        groups = topology.atom_groups
+        own = {groups[atom] for atom in protein}
+        ligands = [a for a in others if groups[a] not in own and topology.groups[groups[a]].name not in WATERS]
+        polar = [atom for atom in protein if topology.atom_names[atom][0] != "C"]
+        pairs = _near_in_all(xyz, np.array(polar, int), np.array(ligands, int), _LONGEST_LINK)
+        return [(*pair, _BOND_SPRING / 4, None) for pair in pairs]
+
+    def overlaps(self, xyz: Tensor, start: Tensor) -> Tensor:
+        """(conformers, atoms) the energy of atoms that have come nearer to a ligand or water than they started.
+
+        Both arguments are (3, conformers, atoms) in Å.
+        """
+        energy = xyz.new_zeros(xyz.shape[1:])
+        if not len(self.obstacles):
+            return energy
+        centre, partner, _ = find_pairs(take(xyz, self.protein), take(xyz, self.obstacles), _OBSTACLE_DISTANCE)
+        first = centre // len(self.protein) * xyz.shape[2]
+        ends = torch.stack([self.protein[centre % len(self.protein)], self.obstacles[partner]]) + first
+        overlap = _distances(start.flatten(1), ends).clamp(max=_OBSTACLE_DISTANCE) - _distances(xyz.flatten(1), ends)
+        return energy.flatten().index_add(0, ends[0], _OBSTACLE_SPRING * overlap.relu().square()).view_as(energy)
+
+    def forward(self, xyz: Tensor) -> Tensor:
+        """(conformers, atoms) in kT, for conformers (3, conformers, atoms) in Å."""
+        start = self.start.permute(2, 0, 1)
+        moves = xyz - start
+        energy = self.overlaps(xyz, start) + self.springs * moves.square().sum(0) / 2
+        stretch = _distances(xyz, self.ends) - self.lengths
+        # Levels off to a steady pull, so that a bond that has far to go does not wreck the rest.
+        energy = energy.index_add(1, self.ends[0], self.link_springs * 0.04 * ((1 + stretch**2 / 0.04).sqrt() - 1))
+        drifts = moves.new_zeros(*moves.shape[:2], self._piece_count)
+        drifts = drifts.index_add(2, self.pieces, take(moves, self.anchors) * self.piece_shares).square().sum(0)
+        return energy.index_add(1, self.anchors, _PIECE_SPRING / 2 * take(drifts, self.pieces) * self.piece_shares)
+
+
+def _distances(xyz: Tensor, ends: Tensor) -> Tensor:
+    """(3, ..., atoms), (2, pairs) -> (..., pairs)."""
+    return length(take(xyz, ends[0]) - take(xyz, ends[1]))
+
+
+def _near_in_all(xyz: Tensor, first: np.ndarray, second: np.ndarray, limit: float) -> list[list[int]]:
+    """The pairs of one atom from each list that are within `limit` Å in every conformer."""
+    one, other, _ = find_pairs(xyz[:, 0, first], xyz[:, 0, second], limit)
+    ends = torch.stack([torch.as_tensor(first)[one], torch.as_tensor(second)[other]])
+    return ends[:, (_distances(xyz, ends) < limit).all(0)].T.tolist()

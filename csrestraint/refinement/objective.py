@@ -1,0 +1,175 @@
+"""The energy that refinement lowers, as a function of the moves of the joints."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from csrestraint.energy.contact_potential import ContactPotential
+from csrestraint.energy.contacts import ContactList, Contacts
+from csrestraint.energy.dssp import BackboneHydrogenBonds
+from csrestraint.energy.torsion_network import TorsionNetwork
+from csrestraint.energy.torsion_statistics import TorsionStatistics
+from csrestraint.energy.weights import load_shipped
+from csrestraint.errors import InputError
+from csrestraint.geometry.kinematics import Kinematics
+from csrestraint.geometry.torsions import TORSIONS, torsion_angles
+from csrestraint.geometry.vectors import take
+from csrestraint.refinement.holds import Holds
+from csrestraint.refinement.metric import Metric
+from csrestraint.refinement.settings import Settings
+from csrestraint.restraint import ShiftRestraint
+from csrestraint.structure.residues import AMINO_ACIDS
+from csrestraint.structure.topology import Topology
+
+# Coordinates (conformers, atoms, 3) in Å -> an energy (conformers,) in kT.
+Term = Callable[[Tensor], Tensor]
+
+_SKIN = 1.0  # Å
+_MEMORY_CONCENTRATION = 1 / math.radians(35) ** 2
+
+
+class Point(NamedTuple):
+    """The objective at some moves. Every field has the conformers on its first axis."""
+
+    moves: Tensor  # (joints,) in radians and Å
+    coords: Tensor  # (atoms, 3) in Å
+    energy: Tensor  # in kT
+    gradient: Tensor  # (joints,)
+    local: Tensor  # (residues,) what changing one residue alone is judged by: its pairs count in full
+    user_gradient: Tensor  # (atoms, 3) of the user's terms
+
+    def lower(self, other: "Point") -> "Point":
+        """For each conformer, this point if its energy is lower, and otherwise `other`."""
+        chosen = self.energy < other.energy
+        return Point(*(a.where(chosen.view(-1, *[1] * (a.dim() - 1)), b) for a, b in zip(self, other, strict=True)))
+
+
+class Objective(torch.nn.Module):
+    """Args:
+    start: (conformers, atoms, 3) in Å.
+    moving: (residues,) which may move.
+    shifts: (residues, nuclei) for `TorsionStatistics`.
+
+    Attributes:
+        restraint: the shift term, which may be swapped between minimisations.
+    """
+
+    def __init__(
+        self,
+        topology: Topology,
+        start: Tensor,
+        settings: Settings,
+        moving: np.ndarray,
+        shifts: Tensor | None = None,
+        terms: Sequence[Term] = (),
+    ) -> None:
+        super().__init__()
+        self.settings, self.terms = settings, tuple(terms)
+        self.restraint: ShiftRestraint | None = None
+        free = np.repeat(moving[:, None], len(TORSIONS), 1)
+        free[topology.amino_acids == AMINO_ACIDS.index("PRO"), 0] = False
+        self.kinematics = Kinematics(topology, start[0], free)
+        self.holds = Holds(topology, start.cpu(), moving)
+        self.contacts = Contacts(topology, load_shipped(ContactPotential))
+        self.bonds = BackboneHydrogenBonds(topology)
+        self.statistics = TorsionStatistics(topology, load_shipped(TorsionNetwork), shifts, settings.shift_statistics)
+        self.to(start)
+        self.start, self.start_angles = self.holds.start, torsion_angles(topology, start).deg2rad().nan_to_num()
+        self.free = torch.tensor(self.kinematics.free, device=start.device)
+        self.memories = start.new_tensor([settings.memory] * 2 + [0, settings.rotamer_memory] + [0] * 3)
+        self.springs = self.holds.springs.index_add(0, self.holds.anchors, start.new_full([len(free)], settings.spring))
+        self.moving_residues = int(moving.sum())
+        self.update_rotamers(self.no_moves())
+        self._pairs: tuple[Tensor, ContactList] | None = None
+
+    def no_moves(self) -> Tensor:
+        """(conformers, joints)."""
+        return self.start.new_zeros(len(self.start), len(self.kinematics.slots))
+
+    def update_rotamers(self, moves: Tensor) -> None:
+        """Take the distributions of χ for this backbone. They stay fixed in between, so that energies compare."""
+        self.rotamers = self.statistics.rotamers(self.angles(moves))
+
+    def angles(self, moves: Tensor) -> Tensor:
+        """(conformers, residues, 7) in radians."""
+        count = self.free.numel()
+        changes = moves.new_zeros(len(moves), count + moves.shape[1]).index_copy(1, self.kinematics.slots, moves)
+        return self.start_angles + changes[:, :count].view_as(self.start_angles)
+
+    def on_joints(self, values: Tensor, rigid: float = 0.0) -> Tensor:
+        """(..., residues, 7) -> (..., joints), with `rigid` for the motions of whole pieces."""
+        slots = self.kinematics.slots
+        return take(functional.pad(values.flatten(-2), (0, len(slots)), value=rigid), slots)
+
+    def metric(self, moves: Tensor) -> Metric:
+        """About the curvature of the energy."""
+        stiffness = moves.new_tensor([1, 1, 2.5, 1, 0.7, 0.5, 0.5]) * self.settings.stiff
+        stiffness = self.on_joints(stiffness.expand(self.free.shape), 1.0)
+        return Metric(self.kinematics, self.start, moves, self.springs, stiffness)
+
+    def memory(self, angles: Tensor) -> Tensor:
+        """(..., residues) the cost of leaving the starting wells, which stand for the data behind the model."""
+        return (self.memories * (1 - (_MEMORY_CONCENTRATION * ((angles - self.start_angles).cos() - 1)).exp())).sum(-1)
+
+    def _contact_list(self, points: Tensor) -> ContactList:
+        if self._pairs is None or not (points - self._pairs[0]).square().sum(0).max() <= (_SKIN / 2) ** 2:
+            self._pairs = points.detach(), self.contacts.find(points, _SKIN)
+        return self._pairs[1]
+
+    def _user_energy(self, coords: Tensor) -> tuple[Tensor, Tensor]:
+        """(conformers,) and its gradient (conformers, atoms, 3)."""
+        coords = coords.detach().requires_grad_()
+        total = 0 * coords[:, 0, 0]
+        for term in self.terms:
+            energy = term(coords)
+            if not isinstance(energy, Tensor) or energy.shape != total.shape or not energy.requires_grad:
+                raise InputError("terms: each must turn coords (models, atoms, 3) into a differentiable (models,)")
+            if not energy.isfinite().all():
+                raise InputError(
+                    "terms: one gave an energy that is not a finite number; guard its roots and logarithms"
+                )
+            total = total + energy
+        return total.detach(), torch.autograd.grad(total.sum(), coords)[0]
+
+    @torch.enable_grad()
+    def forward(self, moves: Tensor) -> Point:
+        """Evaluate at moves (conformers, joints)."""
+        weights, statistics = self.settings, self.statistics
+        moves = moves.detach().requires_grad_()
+        coords, angles = self.kinematics(self.start, moves), self.angles(moves)
+        xyz = coords.permute(2, 0, 1)
+        points = self.contacts.points(xyz)
+        near = self.contacts(xyz, points, self._contact_list(points))
+        bonds = weights.backbone_bonds * self.contacts.potential.backbone_bond_weight * self.bonds(xyz)
+        shared = weights.contacts * (near.packing + near.side_chain_bonds + bonds) + weights.repulsion * near.repulsion
+        reach = weights.tether_reach**2
+        strays = take(xyz - self.start.permute(2, 0, 1), self.holds.anchors).square().sum(0)
+        held = self.holds(xyz)
+        own = (
+            weights.backbone * statistics.backbone(angles)
+            + statistics.planarity(angles)
+            + weights.side_chains * statistics.side_chains(angles, self.rotamers)
+            + self.memory(angles)
+            + weights.contacts * near.burial
+            + weights.tether * reach / 2 * (strays / reach).log1p()
+            + self.by_residue(held)
+        )
+        energy = (own + shared).sum(1)
+        if self.restraint is not None:
+            parts = self.restraint.breakdown(coords)
+            energy, own = energy + weights.shifts * parts.chi2, own + weights.shifts * parts.per_residue
+        user_energy, user_gradient = self._user_energy(coords)
+        (gradient,) = torch.autograd.grad([energy.sum(), coords], moves, [None, user_gradient])  # type: ignore[list-item]
+        local = (own + 2 * shared).detach()
+        return Point(moves.detach(), coords.detach(), energy.detach() + user_energy, gradient, local, user_gradient)
+
+    def by_residue(self, values: Tensor) -> Tensor:
+        """(conformers, atoms) -> (conformers, residues), summed over the heavy atoms."""
+        atoms = self.contacts.atoms
+        sums = values.new_zeros(len(values), len(self.free))
+        return sums.index_add(1, self.contacts.rows[: len(atoms)], take(values, atoms))

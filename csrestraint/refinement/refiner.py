@@ -1,0 +1,138 @@
+"""Refine models against their shifts."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import torch
+
+from csrestraint.decoys import backbone_atoms
+from csrestraint.defaults import DEFAULT_PREDICTOR, FREE_SHARE
+from csrestraint.devices import batch_size, choose_device
+from csrestraint.errors import InputError, require_type
+from csrestraint.geometry.superposition import rmsd
+from csrestraint.geometry.torsions import torsion_angles
+from csrestraint.prediction.network import Network
+from csrestraint.progress import progress_bar
+from csrestraint.refinement.free_shifts import SplitShifts
+from csrestraint.refinement.objective import Objective, Term
+from csrestraint.refinement.protocol import improve
+from csrestraint.refinement.report import Refinement, assess
+from csrestraint.refinement.settings import Settings
+from csrestraint.restraint import ShiftRestraint
+from csrestraint.shifts.shift_list import ShiftList
+from csrestraint.structure.structure import Structure
+from csrestraint.structure.topology import Topology
+
+logger = logging.getLogger(__name__)
+
+# The metric of a chain is a dense matrix: its memory grows with the square of the length.
+MOST_CHAIN_RESIDUES, MOST_RESIDUES = 2000, 10_000
+_LARGEST_WEIGHT = 1000.0
+
+
+class RefinementInterrupted(KeyboardInterrupt):
+    """Ctrl-C during `refine`. `result` has each model at its best so far."""
+
+    def __init__(self, result: Refinement) -> None:
+        super().__init__()
+        self.result = result
+
+
+def _check(topology: Topology, coords: torch.Tensor, shift_weight: float, tether: float, free: float) -> None:
+    topology.check_shape(coords.shape)
+    for name, value, most in (("shift weight", shift_weight, _LARGEST_WEIGHT), ("tether", tether, _LARGEST_WEIGHT)):
+        if not 0 <= value <= most:
+            raise InputError(f"the {name} is {value}; give 0 to {most:g}, where 1 is the default")
+    if not 0 <= free <= 0.5:
+        raise InputError(f"the share of free shifts is {free}; give 0 to 0.5")
+    if not coords.isfinite().all():
+        raise InputError("a coordinate is not a finite number; mend or remove that atom")
+    longest = np.bincount(np.cumsum(~topology.linked)).max()
+    if longest > MOST_CHAIN_RESIDUES or len(topology.residues) > MOST_RESIDUES:
+        raise InputError(
+            f"refinement takes {MOST_CHAIN_RESIDUES:,} residues in a chain and {MOST_RESIDUES:,} in all; "
+            "refine a domain or fewer chains"
+        )
+
+
+def refine(
+    structure: Structure,
+    shifts: ShiftList | None,
+    predictor: str | PathLike | Network = DEFAULT_PREDICTOR,
+    *,
+    shift_weight: float = 1.0,
+    tether: float = 1.0,
+    move: str | Iterable[int | str] | None = None,
+    terms: Sequence[Term] = (),
+    free: float = FREE_SHARE,
+    seed: int = 0,
+    device: str = "cpu",
+    **options: Any,
+) -> Refinement:
+    """Refine each model in torsion space, keeping its bond lengths and angles.
+
+    Args:
+        shift_weight, tether: factors on the pull of the shifts and of the starting model; 0 turns one off.
+        move: only these residues move; see `Topology.select`.
+        terms: your own energies, each from coords (models, atoms, 3) in Å to (models,) in kT.
+        free: the share of the shifts that is held out of the fit, to judge it by.
+        seed: chooses those shifts. Nothing else is random.
+        options: for `ShiftRestraint`.
+
+    Raises:
+        RefinementInterrupted: on Ctrl-C.
+    """
+    require_type(structure, Structure, "pass what read_structure returns")
+    topology, where = structure.topology, choose_device(device)
+    _check(topology, structure.coords, shift_weight, tether, free)
+    start = structure.coords.detach().reshape(-1, *structure.coords.shape[-2:]).cpu()
+    moving = np.ones(len(topology.residues), bool) if move is None else topology.select(move)
+    split = None
+    if shifts is not None:
+        split = SplitShifts(ShiftRestraint(topology, shifts, predictor, **options).to(where), free, seed)
+    fitted = split if shift_weight else None
+    defaults = Settings()
+    settings = replace(
+        defaults,
+        shifts=shift_weight * defaults.shifts,
+        shift_statistics=min(shift_weight, 1.0),
+        tether=tether * defaults.tether,
+        memory=min(tether, 1.0) * defaults.memory,
+    )
+    best = start.clone()
+    batches = torch.arange(len(start)).split(batch_size(len(moving), where))
+    try:
+        with progress_bar(len(batches)) as show:
+            for done, models in enumerate(batches):
+                objective = Objective(
+                    fitted.working.topology if fitted else topology,
+                    start[models].float().to(where),
+                    settings,
+                    moving,
+                    fitted and fitted.referenced,
+                    [terms] if callable(terms) else terms,
+                )
+                for stage, share, coords in improve(objective, fitted and fitted.working):
+                    best[models] = coords.to(best)
+                    show(done + share, stage)
+    except KeyboardInterrupt:
+        raise RefinementInterrupted(_summarise(topology, start, best, split)) from None
+    return _summarise(topology, start, best, split)
+
+
+def _summarise(topology: Topology, start: torch.Tensor, end: torch.Tensor, split: SplitShifts | None) -> Refinement:
+    backbone, alphas = backbone_atoms(topology), torch.tensor(topology.find_atoms("CA"))
+    return Refinement(
+        topology,
+        end,
+        before=assess(topology, start, split),
+        after=assess(topology, end, split),
+        moved=rmsd(end[:, backbone], start[:, backbone]),
+        residue_moves=(end - start)[:, alphas].norm(dim=-1).where(alphas >= 0, torch.nan),
+        turns=(torsion_angles(topology, end) - torsion_angles(topology, start) + 180) % 360 - 180,
+        free_shifts=int(split.free.sum()) if split else 0,
+    )

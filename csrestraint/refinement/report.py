@@ -1,0 +1,58 @@
+"""How models stand before and after refinement."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from csrestraint.energy.contact_potential import ContactPotential
+from csrestraint.energy.contacts import Contacts
+from csrestraint.energy.torsion_network import TorsionNetwork
+from csrestraint.energy.torsion_statistics import TorsionStatistics
+from csrestraint.energy.weights import load_shipped
+from csrestraint.geometry.torsions import torsion_angles
+from csrestraint.refinement.free_shifts import SplitShifts
+from csrestraint.structure.structure import Structure
+from csrestraint.structure.topology import Topology
+
+
+class Quality(NamedTuple):
+    """Each is (models,)."""
+
+    chi2: Tensor  # of the shifts in the fit; NaN without shifts
+    free_error: Tensor  # mean |z| of the shifts held out of it; NaN if none is
+    clashes: Tensor  # pairs of heavy atoms
+    outliers: Tensor  # residues whose φ and ψ crystal structures hardly ever have
+
+
+@dataclass(frozen=True, eq=False)
+class Refinement(Structure):
+    """The refined models, in the frame of the input.
+
+    Attributes:
+        moved: (models,) RMSD of N, CA and C from the start, after superposition, in Å.
+        residue_moves: (models, residues) how far each CA has moved, in Å.
+        turns: (models, residues, 7) the change in each of `TORSIONS`, in degrees; NaN where undefined.
+        free_shifts: how many shifts were held out.
+    """
+
+    before: Quality
+    after: Quality
+    moved: Tensor
+    residue_moves: Tensor
+    turns: Tensor
+    free_shifts: int
+
+
+@torch.no_grad()
+def assess(topology: Topology, coords: Tensor, shifts: SplitShifts | None) -> Quality:
+    """Of models (models, atoms, 3) in Å, on the CPU. The Ramachandran map is that of the sequence alone."""
+    contacts = Contacts(topology, load_shipped(ContactPotential))
+    statistics = TorsionStatistics(topology, load_shipped(TorsionNetwork))
+    rows = []
+    for model in coords.float().cpu()[:, None]:
+        errors = shifts.errors(model) if shifts else [torch.tensor([torch.nan])] * 2
+        outliers = statistics.outliers(torsion_angles(topology, model).deg2rad().nan_to_num()).sum(1)
+        rows.append((*(error.cpu() for error in errors), contacts.count_clashes(model.permute(2, 0, 1)), outliers))
+    return Quality(*map(torch.cat, zip(*rows, strict=True)))

@@ -1,0 +1,95 @@
+"""Choose every side chain's rotamer at once, by a mean field over the likeliest candidates."""
+
+import torch
+from torch import Tensor
+
+from csrestraint.energy.contact_potential import CUTOFF
+from csrestraint.energy.torsion_network import Mixture
+from csrestraint.geometry.neighbours import find_pairs
+from csrestraint.geometry.vectors import take
+from csrestraint.refinement.objective import Objective
+
+_CANDIDATES = 12
+_RAREST = -6.5  # log of the least probability worth trying
+_ITERATIONS = 40
+
+
+def _candidates(objective: Objective, rotamers: Mixture) -> tuple[Tensor, Tensor]:
+    """The χ angles (candidates, residues, 4) in radians of the likeliest wells, and their log probabilities."""
+    statistics = objective.statistics
+    present = statistics.present[3:].T.view(-1, 2, 2) > 0
+    # Wells that differ only in an angle that is not there count as one, the likeliest of them.
+    logs = rotamers.log_weights.unflatten(-1, (3, 3))
+    for axis, here in ((-1, present[..., 1]), (-2, present[..., 0])):
+        merged = torch.full_like(logs, -50).scatter(axis, logs.argmax(axis, True), logs.logsumexp(axis, True))
+        logs = logs.where(here[..., None, None], merged)
+    inner, outer = logs.flatten(-2).unbind(1)
+    best, chosen = (inner[:, :, None] + outer[:, None]).flatten(1).topk(_CANDIDATES)
+    wells = torch.stack([chosen // 9, chosen % 9], 1)[:, :, None].expand(-1, -1, 2, -1)
+    chis = rotamers.means.gather(-1, wells).flatten(1, 2) / statistics.symmetries.T[..., None]
+    return chis.permute(2, 0, 1), best.T
+
+
+def _interactions(objective: Objective, xyz: Tensor, usable: Tensor) -> tuple[Tensor, Tensor]:
+    """Among conformers (3, candidates, atoms) with one backbone: the nodes (2, pairs) and energy (pairs,) of contacts.
+
+    A node is a candidate of a residue, flattened as `usable` (candidates, residues) is. The last one is the backbone.
+    """
+    contacts, weights = objective.contacts, objective.settings
+    points = contacts.points(xyz)
+    nodes = take(torch.arange(usable.numel(), device=xyz.device).view_as(usable), contacts.rows)
+    swings = contacts.swings > 0
+    taking_part = take(usable, contacts.rows) & swings
+    taking_part[0] |= ~swings
+    chosen, nodes = taking_part.flatten().nonzero().squeeze(1), nodes.where(swings, usable.numel()).flatten()
+    cloud = take(points.flatten(1), chosen)
+    centre, partner, squares = find_pairs(cloud, cloud, CUTOFF)
+    once = (centre < partner).nonzero().squeeze(1)
+    pairs = contacts.label(take(chosen, take(torch.stack([centre, partner]), once)), take(squares, once))
+    _, overlaps, packing, bonds = contacts.pair_terms(xyz, points, pairs)
+    # Softer than in minimisation, which will ease a small overlap.
+    energies = [weights.pack_contacts * packing + weights.pack_repulsion * overlaps, weights.pack_contacts * bonds]
+    return take(nodes, torch.cat([pairs.ends, pairs.bond_ends], 1)), torch.cat(energies)
+
+
+def _mean_field(own: Tensor, ends: Tensor, energies: Tensor) -> Tensor:
+    """Probabilities (candidates, residues) from each node's `own` energy and those of its contacts."""
+    size = own.numel() + 1
+    keys, places = (ends[0] * size + ends[1]).unique(return_inverse=True)
+    first, second, couplings = keys // size, keys % size, own.new_zeros(len(keys)).index_add(0, places, energies)
+    first, second, couplings = torch.cat([first, second]), torch.cat([second, first]), couplings.repeat(2)
+    shares = (-own).softmax(0)
+    for iteration in range(_ITERATIONS):
+        occupied = torch.cat([shares.flatten(), shares.new_ones(1)])
+        field = own.new_zeros(size).index_add(0, first, couplings * take(occupied, second))[:-1].view_as(own)
+        # Cooling at the end parts neighbours whose likeliest rotamers would collide.
+        temperature = min(1.0, 0.2 + 2 * (1 - iteration / _ITERATIONS))
+        shares = shares.lerp((-(own + field) / temperature).softmax(0), 0.4)
+    return shares
+
+
+@torch.no_grad()
+def repack(objective: Objective, moves: Tensor) -> Tensor:
+    """Moves (conformers, joints) with the best rotamers. A side chain that is in its best well stays as it is."""
+    statistics, holds, weights = objective.statistics, objective.holds, objective.settings
+    all_angles, results = objective.angles(moves), []
+    turns = objective.free[:, 3:] & (statistics.present[3:].T > 0)
+    turns = turns & ~torch.tensor(holds.linked_rows, device=moves.device)[:, None]
+    for model, angles in enumerate(all_angles):
+        chis, logs = _candidates(objective, statistics.rotamers(angles))
+        symmetries = statistics.symmetries.T
+        changes = (((chis - angles[:, 3:]) * symmetries + torch.pi) % (2 * torch.pi) - torch.pi) / symmetries * turns
+        usable = (logs > _RAREST) & turns.any(1)
+        usable[0] = True
+        changes = torch.cat([changes.new_zeros(*changes.shape[:2], 3), changes], -1)
+        # The present conformation stands in for the candidate of its own well.
+        stays = (changes.abs() * torch.cat([symmetries[:, :3] * 0, symmetries], 1)).amax(-1) < 0.6
+        changes[stays] = 0
+        start = objective.start[model]
+        xyz = objective.kinematics(start, moves[model] + objective.on_joints(changes)).permute(2, 0, 1)
+        obstacles = objective.by_residue(holds.overlaps(xyz, start.T[:, None].expand_as(xyz)))
+        away = (angles[:, 3] + changes[..., 3] - objective.start_angles[model, :, 3]).cos() < 0.5
+        own = (-logs + weights.rotamer_memory * away + obstacles / 10).masked_fill(~usable, 1e4)
+        best = _mean_field(own, *_interactions(objective, xyz, usable)).argmax(0)
+        results.append(objective.on_joints(changes[best, torch.arange(len(best), device=best.device)]))
+    return moves + torch.stack(results)
