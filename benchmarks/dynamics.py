@@ -4,6 +4,7 @@ Amber ff14SB with a reaction field and no water, which is cheap. The exit status
 """
 
 import argparse
+import random
 import sys
 import time
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 import openmm
 import torch
 from openmm import app, unit
+from scipy.stats import linregress
 
 import csrestraint as csr
 from csrestraint.geometry.superposition import rmsd
@@ -29,6 +31,7 @@ def ubiquitin() -> app.Modeller:
     pdb = app.PDBFile(str(EXAMPLES / "1ubq.pdb"))
     modeller = app.Modeller(pdb.topology, pdb.positions)
     modeller.deleteWater()
+    random.seed(0)  # hydrogens start from random places
     modeller.addHydrogens()
     return modeller
 
@@ -86,13 +89,14 @@ def run(modeller: app.Modeller, system: openmm.System, groups: set[int], seed: i
     for _ in range(STEPS // STRIDE):
         verlet.step(STRIDE)
         totals.append(energy(context, groups, kinetic=True))
-    picoseconds = np.arange(len(totals)) * STRIDE / 1000
+    line = linregress(np.arange(len(totals)) * STRIDE / 1000, totals)
     return {
         "χ² after minimising": minimised,
         "χ², mean of the second 1,000 steps": np.mean(chi2[len(chi2) // 2 :]),
         "Largest CA RMSD, Å": max(distances),
-        "Drift of the energy, kJ/mol/ps": abs(np.polyfit(picoseconds, totals, 1)[0]),
-        "Its standard deviation, kJ/mol": np.std(totals),
+        "Drift of the energy, kJ/mol/ps": abs(line.slope),
+        "Its standard error": line.stderr,
+        "Standard deviation of the energy, kJ/mol": np.std(totals),
         "ms a step": 1000 * seconds / STEPS,
     }
 
@@ -113,11 +117,12 @@ def main() -> None:
     print("| | Without the force | With it |\n|---|---|---|")
     for name, (without, with_force) in means.items():
         print(f"| {name} | {without:.4g} | {with_force:.4g} |")
-    _, chi2, _, drift, *_ = means.values()
+    _, chi2, _, drift, error, *_ = means.values()
     held = {
         "stays folded": max(each["Largest CA RMSD, Å"] for each in runs[1]) < FOLDED,
         "has the lower χ²": chi2[1] < chi2[0],
-        f"drifts at most {MOST_DRIFT:g} times as much": drift[1] <= MOST_DRIFT * drift[0],
+        # A slope within its standard error is luck.
+        f"drifts at most {MOST_DRIFT:g} times as much": drift[1] <= MOST_DRIFT * max(drift[0], error[0]),
     }
     print("\n" + "; ".join(f"{name}: {'yes' if flag else 'NO'}" for name, flag in held.items()))
     sys.exit(not all(held.values()))

@@ -69,6 +69,19 @@ def test_pairs_are_those_that_brute_force_finds(count):
     torch.testing.assert_close(pairs.square, squares[pairs.centre, pairs.partner], atol=1e-2, rtol=0)
 
 
+@pytest.mark.parametrize("spread", [0.0, 3000.0])
+def test_single_precision_and_a_mask_lose_no_pair(spread):
+    """Two clouds far from the origin, and perhaps from each other."""
+    generator = torch.Generator().manual_seed(0)
+    points = 1000 + 30 * torch.rand(3, 2, 1100, generator=generator) + spread * (torch.arange(1100) % 2)
+    wanted = torch.rand(1100, 1100, generator=generator) < 0.5
+    squares = (points[..., None] - points[..., None, :]).double().square().sum(0).flatten(0, 1)
+    pairs = find_pairs(points, points, 4.0, lambda: wanted)
+    found = torch.zeros_like(squares, dtype=torch.bool).index_put(pairs[:2], torch.tensor(True))
+    assert found[(squares < 15.999) & wanted.repeat(2, 1)].all() and (squares[found] < 16.001).all()
+    torch.testing.assert_close(pairs.square.double(), squares[pairs[:2]], atol=1e-3, rtol=0)
+
+
 def test_hydrogen_bonds_of_ubiquitin(protein):
     """Donors and acceptors of the helix and the first hairpin, and amides that face the solvent."""
     features, placement = place(protein)

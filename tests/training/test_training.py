@@ -9,8 +9,9 @@ from proteins import save, ubiquitin
 import csrestraint as csr
 from csrestraint.cli import main
 from csrestraint.io.manifest import read_manifest
+from csrestraint.prediction.weights import load_network
 from csrestraint.training import fitting
-from csrestraint.training.batches import deal_folds
+from csrestraint.training.batches import Batch, deal_folds
 from csrestraint.training.corpus import read_corpus
 from csrestraint.training.muon import Muon
 from csrestraint.training.recipes import RECIPES
@@ -98,6 +99,17 @@ def test_what_the_readers_leave_out_is_reported(manifest, caplog):
     caplog.set_level("INFO")
     read_corpus(read_manifest(manifest))
     assert caplog.text.count("not in the structure") < 4 and "more such warnings" in caplog.text
+
+
+@pytest.mark.parametrize("predictor", ["sparta", "accurate"])
+def test_leaving_a_member_out_changes_no_loss_or_gradient(manifest, predictor):
+    network, recipe = load_network(predictor).requires_grad_(), replace(RECIPES[predictor], noise=0.0)
+    batch, members = Batch(read_corpus(read_manifest(manifest)[:2]), 1, network), torch.arange(network.config.members)
+    taught = members[members != 1]
+    losses = [fitting.batch_losses(network, batch, recipe, members)[taught]]
+    losses += [fitting.batch_losses(network, batch, recipe, taught)]
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*(torch.autograd.grad(loss.sum(), list(network.parameters())) for loss in losses))
 
 
 def test_muon_steps_have_level_singular_values():
