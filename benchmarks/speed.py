@@ -115,7 +115,9 @@ def scoring(case: Case) -> Rows:
         conformers = case.conformers(max(2, (30_000 if predictor == "fast" else 3000) // case.residues))
         for name, expected in (("compiled", WORTH_COMPILING), ("eager", 1)):
             scorer = BatchScorer(case.restraint(predictor), expected)
-            if name == "eager" or scorer.batch_size > 1:  # single conformers are always scored eagerly
+            if name == "eager" or (
+                scorer.may_compile and scorer.batch_size > 1
+            ):  # single conformers are always scored eagerly
                 scorer(conformers)
                 yield f"`{predictor}`, {name}", 1000 * call_seconds(partial(scorer, conformers)) / len(conformers)
 

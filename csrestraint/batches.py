@@ -14,6 +14,8 @@ from csrestraint.restraint import ShiftRestraint
 # Conformers times residues in a job that gains by loading compiled code, and in one that may wait for the compiler.
 WORTH_LOADING = 30_000
 WORTH_COMPILING = 1_000_000
+# On a CPU a larger network spends its time in matrix products, and runs slower compiled.
+_MOST_PARAMETERS = 1_000_000
 
 
 class BatchScorer:
@@ -22,6 +24,9 @@ class BatchScorer:
     Args:
         expected_conformers: about how many the whole job has. A long job compiles the predictor, once for a machine.
             A shorter one uses that code if it is there, and never waits for the compiler.
+
+    Attributes:
+        may_compile: whether this job and predictor gain from compiled code.
     """
 
     def __init__(self, restraint: ShiftRestraint, expected_conformers: int) -> None:
@@ -29,7 +34,9 @@ class BatchScorer:
         self._work = expected_conformers * len(restraint.topology.residues)
         self._splitter = restraint.predictor.splitter()
         self._eager = Comparison(restraint.predictor, restraint.score)
-        self._quickest: Callable[..., Sequence[Tensor]] | None = self._eager if self._work < WORTH_LOADING else None
+        large = sum(weights.numel() for weights in restraint.parameters()) > _MOST_PARAMETERS
+        self.may_compile = self._work >= WORTH_LOADING and not (large and restraint.score.weights.is_cpu)
+        self._quickest: Callable[..., Sequence[Tensor]] | None = None if self.may_compile else self._eager
 
     @property
     def batch_size(self) -> int:

@@ -67,7 +67,7 @@ def test_other_failures_are_not_retried_away(restraint, conformers, monkeypatch)
             BatchScorer(restraint, 4)(conformers[:4])
 
 
-def test_only_a_long_job_waits_for_the_compiler_and_only_once(restraint, conformers, monkeypatch, caplog):
+def test_only_a_long_job_waits_for_the_compiler_and_only_once(restraint, conformers, shifts, monkeypatch, caplog):
     builds = []
 
     def failing_build(*arguments):
@@ -77,6 +77,7 @@ def test_only_a_long_job_waits_for_the_compiler_and_only_once(restraint, conform
     monkeypatch.setattr(compilation, "_build", failing_build)
     longest_short = batches.WORTH_COMPILING // 76
     expected = BatchScorer(restraint, longest_short)(conformers[:2])
+    BatchScorer(csr.ShiftRestraint(restraint.topology, shifts, "accurate"), 10**9)(conformers[:2])
     assert not builds
     for _ in range(2):
         torch.testing.assert_close(BatchScorer(restraint, longest_short + 1)(conformers[:2]), expected)
