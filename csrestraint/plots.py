@@ -88,7 +88,8 @@ def plot_scores(scores: Iterable[ModelScore]) -> Figure:
     table = np.fromiter(((s.rank, s.rmsd, s.chi2, s.total) for s in scores if s.rank), np.dtype((float, 4)))
     rank, rmsd, chi2, total = table.T
     along, name = (rmsd, "Backbone RMSD from the reference, Å") if np.isfinite(rmsd).all() else (rank, "Rank")
-    panels = {"χ²": chi2} | ({"Energy + weighted χ²": total} if np.isfinite(total).all() else {})
+    panels = {"χ²": chi2, "Energy + weighted χ²" if np.isfinite(chi2).all() else "Energy": total}
+    panels = {label: values for label, values in panels.items() if np.isfinite(values).all()}
     figure, best = Figure(figsize=(1 + 5 * len(panels), 4.5), layout="constrained"), rank.argmin()
     for axes, (label, values) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
         many = len(values) > _MOST_VECTOR_POINTS

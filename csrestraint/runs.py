@@ -41,12 +41,15 @@ def _with_cysteines_of(first: Topology, topology: Topology) -> Topology:
     else:
         labels = {first.residues[row].label for row in np.flatnonzero(first.oxidised)}
         oxidised[ours] = [topology.residues[row].label in labels for row in ours]
-    return topology if (oxidised == topology.oxidised).all() else replace(topology, oxidised=oxidised, disulfides=())
+    if (oxidised == topology.oxidised).all():
+        return topology
+    bonds = tuple(pair for pair in topology.disulfides if oxidised[list(pair)].all())
+    return replace(topology, oxidised=oxidised, disulfides=bonds)
 
 
 @dataclass(kw_only=True)
 class ShiftJob(Job):
-    """With measured shifts, all models get the same disulfides, so that an unfolded decoy does not turn reduced.
+    """Models of one protein get the same disulfides, so that an unfolded decoy does not turn reduced.
 
     Attributes:
         disulfides: see `Topology.with_disulfides`. By default those of the first structure serve for all.
@@ -70,10 +73,13 @@ class ShiftJob(Job):
     def files(self) -> list[str]:
         return [self.predictor]
 
+    def is_of_one_protein(self) -> bool:
+        return self.shifts is not None
+
     def adapt(self, structure: str, topology: Topology) -> Topology:
         if self.disulfides is not None:
             return topology.with_disulfides(self.disulfides)
-        if self.shifts is None or self.first is None:
+        if not self.is_of_one_protein() or self.first is None:
             return topology
         shared = _with_cysteines_of(self.first, topology)
         if shared is not topology:

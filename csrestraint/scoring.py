@@ -1,4 +1,4 @@
-"""Rank many models against one shift list."""
+"""Rank many models of one protein by their shifts, their energy, or both."""
 
 import logging
 import math
@@ -14,7 +14,8 @@ from torch import Tensor
 
 from csrestraint.batches import BatchScorer
 from csrestraint.defaults import DEFAULT_PREDICTOR
-from csrestraint.devices import choose_device
+from csrestraint.devices import BatchSplitter, batch_size, choose_device
+from csrestraint.energy.ranker import Ranker
 from csrestraint.errors import InputError, require_type
 from csrestraint.geometry.superposition import rmsd
 from csrestraint.io.energy_table import SHIFT_WEIGHT, EnergyTable
@@ -32,6 +33,8 @@ logger = logging.getLogger(__name__)
 
 # The least that a missing shift costs: three times what one costs in a good structure.
 _LEAST_CHARGE = 3.0
+# What a missing residue costs beyond its worst energy in any model, since its neighbours lose their clashes with it.
+_RESIDUE_CHARGE = 2.0
 
 
 class ModelScore(NamedTuple):
@@ -65,16 +68,22 @@ class Reference(NamedTuple):
 
 @dataclass(kw_only=True)
 class ScoreJob(ShiftJob):
-    """Finds sums of terms, such as `chi2`, and `rmsd` if there is a reference.
+    """Finds the sums of terms `chi2` if there are shifts and `energy` on request, and `rmsd` if there is a reference.
 
     The facts map each sum's name to its terms, by a key that all models share, and to what a model would be charged
     for lacking each.
     """
 
     reference: Reference | None = None
+    energy: bool = False
+
+    def is_of_one_protein(self) -> bool:
+        return True
 
     def bind(self, topology: Topology) -> Measure:
-        measures = [self._chi2(topology), *([_rmsd(topology, self.reference)] if self.reference else [])]
+        measures = [self._chi2(topology)] if self.shifts else []
+        measures += [self._energy(topology)] if self.energy else []
+        measures += [_rmsd(topology, self.reference)] if self.reference else []
 
         def measure(coords: Tensor) -> Findings:
             parts = [each(coords) for each in measures]
@@ -96,6 +105,25 @@ class ScoreJob(ShiftJob):
             worst = misfit.terms.nan_to_num(0, 0).amax(0).maximum(_LEAST_CHARGE * restraint.score.weights)
             charges = dict(zip(keys, worst.cpu().numpy()[nuclei, targets].tolist(), strict=True))
             return Findings({"chi2": misfit.chi2}, {"chi2": charges})
+
+        return measure
+
+    def _energy(self, topology: Topology) -> Measure:
+        first = self.first or topology
+        theirs, ours = pair_residues(first, topology)
+        if not len(ours):
+            raise InputError("its sequence is not that of the first model; energies compare within one protein only")
+        # A residue goes by the first model's label, however this one is numbered.
+        keys = [f"+{residue.label}" for residue in topology.residues]
+        for their_row, row in zip(theirs, ours, strict=True):
+            keys[row] = first.residues[their_row].label
+        ranker = Ranker(topology).to(self.device)
+        splitter = BatchSplitter(batch_size(len(keys), self.device), self.device)
+
+        def measure(coords: Tensor) -> Findings:
+            (energies,) = splitter.run(lambda batch: [ranker(batch)], coords)
+            charges = energies.nan_to_num(-math.inf).amax(0).clamp(min=-_RESIDUE_CHARGE) + _RESIDUE_CHARGE
+            return Findings({"energy": energies.sum(1)}, {"energy": dict(zip(keys, charges.tolist(), strict=True))})
 
         return measure
 
@@ -133,14 +161,14 @@ class _Charges:
         return {name: float(outcome.values[name]) + owed for name, owed in self._owed.items()}
 
     def count(self, name: str) -> int:
-        return len(self._worst[name])
+        return len(self._worst.get(name, ()))
 
 
 class Ranking:
     """The scores of a `ScoreJob`'s results, in their order. Only a number for each model is held in memory.
 
     Args:
-        energies: if given, models are ranked by energy + `shift_weight` × χ².
+        energies: the user's own. With these or the job's, models are ranked by energy + `shift_weight` × χ².
     """
 
     def __init__(self, results: Results, energies: EnergyTable | None, shift_weight: float) -> None:
@@ -163,16 +191,16 @@ class Ranking:
         structure, model, error, values, facts = outcome
         if error is not None:
             return ModelScore(structure, model, None, None, error)
-        chi2, shifts, status = self._charges.sums(outcome)["chi2"], len(facts["chi2"]), "ok"
-        if not math.isfinite(chi2):
+        sums, shifts, status = self._charges.sums(outcome), len(facts.get("chi2", ())), "ok"
+        if not all(map(math.isfinite, sums.values())):
             return ModelScore(structure, model, None, None, "its score is not a finite number; check its coordinates")
-        energy = total = None
+        chi2, energy = sums.get("chi2"), sums.get("energy")
         if self._energies is not None:
             try:
                 energy = self._energies.energy(structure, model)
-                total = energy + self._shift_weight * chi2
             except InputError as missing:
                 status = str(missing)
+        total = None if energy is None else energy + self._shift_weight * (chi2 or 0)
         distance = float(values["rmsd"]) if "rmsd" in values else None
         missing_shifts = self._charges.count("chi2") - shifts
         return ModelScore(structure, model, None, chi2, status, shifts, missing_shifts, distance, energy, total)
@@ -183,14 +211,18 @@ def _merit(score: ModelScore) -> float:
     return merit if merit is not None and score.status == "ok" else math.inf
 
 
-def check_shift_weight(weight: float) -> None:
+def check_weighing(has_shifts: bool, energy: bool, has_table: bool, weight: float) -> None:
+    if has_table and energy:
+        raise InputError("an energy table takes the place of the built-in energy; give one of the two")
+    if has_table and not has_shifts:
+        raise InputError("an energy table is combined with χ²; give the shifts too")
     if not 0 <= weight < math.inf:
         raise InputError(f"the shift weight is {weight}; give a finite number from 0")
 
 
 def score_models(
     paths: str | PathLike | Iterable[str | PathLike],
-    shifts: ShiftList,
+    shifts: ShiftList | None = None,
     predictor: str | PathLike = DEFAULT_PREDICTOR,
     *,
     device: str = "cpu",
@@ -199,22 +231,25 @@ def score_models(
     topology: str | PathLike | None = None,
     stride: int = 1,
     reference: str | PathLike | None = None,
+    energy: bool = False,
     energy_table: str | PathLike | None = None,
     shift_weight: float = SHIFT_WEIGHT,
     workers: int | None = 1,
     scheduler: str | None = None,
     **options: Any,
 ) -> list[ModelScore]:
-    """χ² and rank of every model, in the order given. A bad model gets a row with its reason.
+    """The scores and rank of every model, in the order given. A bad model gets a row with its reason.
 
     Args:
         paths: structure files, trajectories, folders and list files.
+        shifts: without them, models are ranked by the energy of `Ranker` alone.
         chains: keep only these chains.
         disulfides: see `Topology.with_disulfides`. By default those of the first structure serve for all.
         topology: for trajectories, a structure file of the same atoms.
         stride: take each file's first model and every `stride`-th after it.
         reference: a structure file to measure each model's backbone RMSD from.
-        energy_table: a CSV or Rosetta score file. Models are then ranked by energy + `shift_weight` × χ².
+        energy: rank by the energy of `Ranker` + `shift_weight` × χ².
+        energy_table: a CSV or Rosetta score file, whose energies serve in that sum instead.
         workers: how many processes; None for as many as torch has threads.
         scheduler: a Dask scheduler's address or file, to use its workers instead.
         options: for `ShiftRestraint`.
@@ -222,8 +257,9 @@ def score_models(
     Raises:
         InputError: no model could be scored.
     """
-    require_type(shifts, ShiftList, "pass read_shifts(path)")
-    check_shift_weight(shift_weight)
+    if shifts is not None:
+        require_type(shifts, ShiftList, "pass read_shifts(path)")
+    check_weighing(shifts is not None, energy, energy_table is not None, shift_weight)
     inputs = Inputs(paths, topology=topology, chains=chains, stride=stride)
     energies = None if energy_table is None else EnergyTable(energy_table, inputs.names)
     job = ScoreJob(
@@ -232,6 +268,7 @@ def score_models(
         device=choose_device(device),
         disulfides=None if disulfides is None else list(disulfides),
         options=options,
+        energy=energy or shifts is None,
         reference=None if reference is None else Reference.read(reference),
     )
     with run_job(job, inputs, workers=workers, scheduler=scheduler) as results:

@@ -5,7 +5,7 @@ import gemmi
 import numpy as np
 import pytest
 from commands import FAST, MEASURED, run_fixture, table_fixture  # noqa: F401
-from proteins import UBIQUITIN, move, save, ubiquitin, with_copy, with_models
+from proteins import UBIQUITIN, keep_atoms, move, save, ubiquitin, with_copy, with_models
 from trajectories import jiggled, pdb_frames
 
 import csrestraint as csr
@@ -196,3 +196,29 @@ def test_a_request_that_cannot_be_met_writes_nothing(run, tmp_path, words, cause
     save(ubiquitin(40, 76), tmp_path / "end.pdb")
     status, _, messages = run(*words)
     assert status == 1 and cause in messages.splitlines()[-1] and len(list(tmp_path.iterdir())) == 2
+
+
+def test_the_energy_ranks_alone_or_with_chi2(protein, shifts, table, run, tmp_path):
+    decoys = csr.make_decoys(protein, 3, (0, 3))
+    csr.write_structure(tmp_path / "decoys.pdb", csr.Structure(protein.topology, decoys.coords[[2, 0, 1]]))
+    alone, both = table("score", "decoys.pdb"), table("score", "decoys.pdb", *MEASURED, *FAST, "--energy")
+    assert [row["rank"] for row in alone] == [row["rank"] for row in both] == ["3", "1", "2"]
+    expected = csr.Ranker(protein.topology)(csr.read_structure(tmp_path / "decoys.pdb").coords).sum(1).tolist()
+    assert [float(row["energy"]) for row in alone] == pytest.approx(expected, abs=0.01) and not alone[0]["chi2"]
+    assert float(both[0]["total"]) == pytest.approx(expected[0] + 0.25 * float(both[0]["chi2"]), abs=0.01)
+    status, summary, _ = run("score", "decoys.pdb", "--plot", "out.png")
+    assert status == 0 and summary.split()[:4] == ["structure", "model", "rank", "energy"]
+    assert run("score", "decoys.pdb", "--offsets", "N=1")[0] == 1
+
+
+def test_the_energy_never_favours_an_incomplete_or_another_protein(tmp_path):
+    renumbered, other = ubiquitin(1, 70), ubiquitin()
+    for residue in renumbered[0][0]:
+        residue.seqid.num += 100
+    for residue in other[0][0]:
+        residue.name = "ALA"
+    backbone = keep_atoms(ubiquitin(), lambda _, atom: atom.name in ("N", "CA", "C", "O", "CB"))
+    models = (renumbered, ubiquitin(), ubiquitin(1, 70), ubiquitin(4, 76), backbone, other)
+    scores = csr.score_models([save(model, tmp_path / f"{place}.pdb") for place, model in enumerate(models)])
+    assert scores[1].rank == 1 and scores[0].energy == pytest.approx(scores[2].energy)
+    assert scores[-1].rank is None and "one protein" in scores[-1].status

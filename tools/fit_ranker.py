@@ -10,13 +10,14 @@ from scipy.stats import spearmanr
 
 import csrestraint as csr
 from csrestraint.decoys import backbone_atoms
-from csrestraint.energy.ranker import RankerNetwork
+from csrestraint.energy.ranker import TermWeights
 from csrestraint.geometry.superposition import rmsd
+from csrestraint.io.energy_table import SHIFT_WEIGHT
 from csrestraint.prediction.weights import load_network, make_network
 from csrestraint.refinement.compact_decoys import RELAXATION, compact_decoys
 
-RESIDUES, MOST_PROTEINS, DECOYS = range(45, 116), 140, 12
-EPOCHS, SHIFT_WEIGHT = 40, 0.25
+RESIDUES, MOST_PROTEINS, DECOYS = range(45, 116), 100, 12
+RIDGE = 0.02
 
 
 def choose(labelled):
@@ -49,60 +50,62 @@ def blind_member(ensemble, cluster):
     return member.requires_grad_(False).eval()
 
 
+def roughened(topology, decoys):
+    """Other programs' side chains and bonds are off by amounts that say nothing of the fold, so these are too."""
+    changes = torch.zeros(len(decoys), len(topology.residues), len(csr.TORSIONS))
+    changes[..., 3:] = 0.25 * torch.rand(len(decoys), 1, 1) * torch.randn_like(changes[..., 3:])
+    turned = csr.Kinematics(topology, decoys[0]).turn(decoys, changes)
+    return turned + 0.06 * torch.rand(len(decoys), 1, 1) * torch.randn_like(turned)
+
+
+def unpacked(ranker, decoys):
+    """With each side chain in the likeliest well for its backbone, as programs that model the fold alone leave it."""
+    angles = csr.torsion_angles(ranker.topology, decoys).deg2rad().nan_to_num()
+    rotamers = ranker.statistics.rotamers(angles)
+    wells = rotamers.log_weights.argmax(-1)[..., None, None].expand(-1, -1, -1, 2, 1)
+    changes = torch.zeros_like(angles)
+    changes[..., 3:] = rotamers.means.gather(-1, wells).flatten(2) / ranker.statistics.symmetries.T - angles[..., 3:]
+    return csr.Kinematics(ranker.topology, decoys[0]).turn(decoys, changes)
+
+
 @torch.no_grad()
 def describe(example, decoys, distances, ensemble):
-    """The network's arguments, χ² for each residue, and the logarithm of the RMSD."""
-    ranker = csr.Ranker(example.topology, RankerNetwork())
-    member = blind_member(ensemble, example.row.cluster)
-    chi2 = csr.ShiftRestraint(example.topology, csr.read_shifts(example.row.shifts), member, skin=0)(decoys)
-    arguments = RankerNetwork.inputs(ranker.terms(decoys)), ranker.statistics.types
-    return arguments, chi2 / len(example.topology.residues), (distances + 0.5).log()
+    """For each treatment of the side chains: the terms, the weighted χ² for each residue, and log RMSD."""
+    member, ranker = blind_member(ensemble, example.row.cluster), csr.Ranker(example.topology)
+    restraint = csr.ShiftRestraint(example.topology, csr.read_shifts(example.row.shifts), member, skin=0)
+    for models in (decoys, roughened(example.topology, decoys), unpacked(ranker, decoys)):
+        inputs = TermWeights.inputs(ranker.terms(models))
+        yield inputs, SHIFT_WEIGHT * restraint(models) / inputs.shape[1], (distances + 0.5).log()
 
 
-def centred(values):
-    """Models are only ever compared with others of the same protein."""
-    return values - values.mean()
+def fit(sets):
+    """A ridge regression on differences between the decoys of one protein."""
+    module, inputs = TermWeights(), torch.cat([inputs.flatten(0, 1) for inputs, *_ in sets])
+    module.means, module.spreads = inputs.mean(0), inputs.std(0)
+    rows = [(module.scaled(inputs).mean(1), *others) for inputs, *others in sets]
+    terms, chi2, target = (torch.cat([part - part.mean(0) for part in parts]) for parts in zip(*rows, strict=True))
+    gram = terms.T @ terms
+    weights = torch.linalg.solve(gram + RIDGE * gram.diagonal().diag(), terms.T @ target)
+    # A fitted balance would trust the energy too far, since these decoys were relaxed under its own terms.
+    module.weights = weights * chi2.std() / (terms @ weights).std()
+    return module
 
 
-def fit(sets, epochs=EPOCHS, decay=0.5):
-    network = RankerNetwork()
-    inputs = torch.cat([arguments[0].flatten(0, 1) for arguments, *_ in sets])
-    network.means.copy_(inputs.mean(0))
-    network.spreads.copy_(inputs.std(0))
-    correction = [*network.hidden.parameters(), *network.output.parameters(), network.identity.weight]
-    groups = [{"params": correction, "weight_decay": decay}, {"params": network.linear.parameters(), "weight_decay": 0}]
-    optimiser = torch.optim.AdamW(groups, 0.02)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, epochs)
-    for _ in range(epochs):
-        for batch in torch.randperm(len(sets)).split(4):
-            misses = torch.cat([centred(network(*sets[k][0]).mean(1) - sets[k][2]) for k in batch])
-            optimiser.zero_grad()
-            torch.nn.functional.smooth_l1_loss(misses, torch.zeros_like(misses), beta=0.2).backward()
-            optimiser.step()
-        schedule.step()
-    network.requires_grad_(False)
-    rows = [map(centred, (network(*arguments).mean(1), chi2, target)) for arguments, chi2, target in sets]
-    energy, chi2, target = map(torch.cat, zip(*rows, strict=True))
-    slopes = torch.linalg.lstsq(torch.stack([energy, chi2], 1), target[:, None]).solution[:, 0]
-    network.scale.fill_(SHIFT_WEIGHT * slopes[0] / slopes[1])
-    return network
-
-
-def correlations(network, sets):
+def correlations(module, sets):
     """The mean Spearman correlation with RMSD of the energy, of χ², and of the two together."""
-    rows = [(network(*arguments).mean(1), SHIFT_WEIGHT * chi2, target) for arguments, chi2, target in sets]
+    rows = [(module.scaled(inputs).mean(1) @ module.weights, *others) for inputs, *others in sets]
     return np.mean([[spearmanr(s, target)[0] for s in (e, chi2, e + chi2)] for e, chi2, target in rows], 0)
 
 
 def main():
     ensemble = load_network("accurate")
     fitted, held_out = (
-        [describe(example, *decoy_set(example), ensemble) for example in choose(part)] for part in start(__doc__)
+        [row for example in choose(part) for row in describe(example, *decoy_set(example), ensemble)]
+        for part in start(__doc__)
     )
-    torch.manual_seed(0)
-    network = fit(fitted)
-    print("held-out Spearman of energy, χ² and both:", correlations(network, held_out).round(3))
-    ship(network)
+    module = fit(fitted)
+    print("held-out Spearman of energy, χ² and both:", correlations(module, held_out).round(3))
+    ship(module)
 
 
 if __name__ == "__main__":

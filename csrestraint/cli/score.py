@@ -22,7 +22,9 @@ _SHOWN = 20
 
 def score(
     structures: options.Structures,
-    shifts: Annotated[str, Option(metavar="FILE", help="The measured shifts.")],
+    shifts: Annotated[
+        str | None, Option(metavar="FILE", help="The measured shifts. Without them, the energy alone ranks.")
+    ] = None,
     output: options.Output = None,
     predictor: options.Predictor = DEFAULT_PREDICTOR,
     device: options.Device = "cpu",
@@ -41,6 +43,7 @@ def score(
     square: Annotated[bool, Option("--square", help="Sum plain z², without damping outliers.")] = False,
     sigma: Annotated[str, Option(metavar="KIND", help="fixed, or predicted from each conformation.")] = "fixed",
     reference: Annotated[str | None, Option(metavar="FILE", help="Add each model's backbone RMSD from this.")] = None,
+    energy: Annotated[bool, Option("--energy", help="Rank by the total of χ² and the built-in energy.")] = False,
     energy_table: Annotated[
         str | None, Option(metavar="FILE", help="Your own energies, as CSV or score.sc; ranks by their total with χ².")
     ] = None,
@@ -55,9 +58,12 @@ def score(
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Rank models by the χ² of their predicted against the measured shifts."""
-    if shift_weight is not None and energy_table is None:
-        raise InputError("--shift-weight weighs χ² against an energy; add --energy-table FILE")
+    """Rank models by the χ² of their predicted against the measured shifts, by their energy, or by both."""
+    about_shifts = (sequence, shift_list, offsets, deuterated, weights, residues, square, plot_fit, b_factors)
+    if shifts is None and (any(about_shifts) or shift_weight is not None):
+        raise InputError("an option that is given needs measured shifts; add --shifts FILE")
+    if shift_weight is not None and not energy and energy_table is None:
+        raise InputError("--shift-weight weighs χ² against an energy; add --energy or --energy-table FILE")
     reads, writes = [shifts, sequence, predictor, reference, energy_table], [output, plot, plot_fit, b_factors]
     inputs = open_inputs(structures, topology, chain, stride, reads=reads, writes=writes)
     check_formats(output, b_factors, plot, plot_fit)
@@ -66,13 +72,14 @@ def score(
     from csrestraint.devices import choose_device
     from csrestraint.io.energy_table import SHIFT_WEIGHT, EnergyTable
     from csrestraint.pipeline.run import run_job
-    from csrestraint.scoring import Ranking, Reference, ScoreJob, check_shift_weight
+    from csrestraint.scoring import Ranking, Reference, ScoreJob, check_weighing
 
     weight = SHIFT_WEIGHT if shift_weight is None else shift_weight
-    check_shift_weight(weight)
+    check_weighing(shifts is not None, energy, energy_table is not None, weight)
     energies = None if energy_table is None else EnergyTable(energy_table, inputs.names)
     job = ScoreJob(
-        shifts=read_shifts(shifts, sequence=sequence, shift_list=shift_list),
+        shifts=None if shifts is None else read_shifts(shifts, sequence=sequence, shift_list=shift_list),
+        energy=energy or shifts is None,
         predictor=predictor,
         device=choose_device(device),
         disulfides=options.parse_disulfides(disulfides),
@@ -86,11 +93,11 @@ def score(
             "sigma": sigma.lower(),
         },
     )
-    extras = ["rmsd"] * (reference is not None) + ["energy", "total"] * (energies is not None)
+    extras = ["rmsd"] * (reference is not None) + ["energy", "total"] * (job.energy or energies is not None)
     with run_job(job, inputs, workers=workers, scheduler=scheduler, output=output) as results:
         ranking = Ranking(results, energies, weight)
         if output is None:
-            _print_best(ranking, extras)
+            _print_best(ranking, ["chi2", "shifts", "missing", *extras] if shifts else extras[:-1])
         else:
             columns = ("structure", "model", "rank", "chi2", "status", "shifts", "missing", *extras)
             write_table(output, columns, (_cells(score, columns, 3) for score in ranking))
@@ -98,7 +105,7 @@ def score(
             from csrestraint.plots import plot_scores, save_plot
 
             save_plot(plot_scores(ranking), plot)
-        if output is None or plot_fit or b_factors:
+        if shifts and (output is None or plot_fit or b_factors):
             best = next(score for score in ranking if score.rank == 1)
             report_model(job, results, best.structure, best.model, output is None, plot_fit, b_factors)
 
@@ -111,10 +118,10 @@ def _cells(score: "ModelScore", columns: Sequence[str], digits: int) -> list[obj
     ]
 
 
-def _print_best(scores: Iterable["ModelScore"], extras: list[str]) -> None:
+def _print_best(scores: Iterable["ModelScore"], scores_shown: list[str]) -> None:
     ranked = [bool(score.rank) for score in scores]
     best = heapq.nsmallest(_SHOWN, (score for score in scores if score.rank), key=lambda score: score.rank or 0)
-    columns = ("structure", "model", "rank", "chi2", "shifts", "missing", *extras)
+    columns = ("structure", "model", "rank", *scores_shown)
     print_table(columns, ([score.structure, *_cells(score, columns[1:], 2)] for score in best))
     if len(ranked) > len(best):
         print(f"{sum(ranked):,} of {len(ranked):,} models ranked; -o writes them all")

@@ -18,7 +18,7 @@ from csrestraint.structure.topology import Topology
 # Shifts along x, y and z, then turns about x, y, z and x. The fourth turn keeps the other three from locking.
 RIGID_MOTIONS = 7
 _PHI, _PSI, _OMEGA, _CHI1 = range(4)
-# In Å: a group with an atom this close to the protein's heavy atoms may be bonded to it, as a cap or a sugar is.
+# In Å: a group with a heavy atom this close to a chain's end is a cap on it.
 _COVALENT = 1.7
 
 
@@ -42,7 +42,7 @@ def turnable_torsions(topology: Topology) -> np.ndarray:
 
     Proline's φ counts: turning it keeps the ring whole, but bends the bonds at its N out of their plane.
     """
-    turnable = (torsion_atoms(topology) >= 0).all(0).T
+    turnable = torsion_atoms(topology).min(0).T >= 0
     turnable[topology.amino_acids == AMINO_ACIDS.index("PRO"), _CHI1:] = False
     return turnable
 
@@ -60,7 +60,7 @@ class Kinematics(torch.nn.Module):
         slots: (joints,) each joint's place among the flattened torsions, followed by the pieces' rigid motions.
         parents: (joints + 1,) the joint that each hangs on. The last entry is the root, which never moves.
         slides: (joints,) whether the joint is a shift, in Å, and not a turn.
-        atom_joints: (atoms,) the last joint that moves each atom; the root for free ligands and waters.
+        atom_joints: (atoms,) the last joint that moves each atom; the root for ligands and waters.
     """
 
     slots: Tensor
@@ -194,7 +194,10 @@ def _hosts(topology: Topology, coords: Tensor) -> np.ndarray:
     hosts[riders] = rows * MOST_HEAVY_ATOMS + np.where(index[rows] >= 0, distances, np.inf).argmin(1)
 
     others = np.flatnonzero((hosts < 0) & np.array(list(map(is_heavy, topology.atom_names))))
-    other, host, _ = find_pairs(coords[others].T, coords[index.flat[places]].T, _COVALENT)
+    is_end = np.zeros(index.shape, bool)
+    is_end[:, 0], is_end[:, 2] = ~topology.bonded(-1), ~topology.bonded(1)
+    ends = np.flatnonzero(is_end & (index >= 0))
+    cap, end, _ = find_pairs(coords[others].T, coords[index.flat[ends]].T, _COVALENT)
     group_hosts = np.full(len(topology.groups), -1)
-    group_hosts[groups[others[other.numpy()]]] = places[host.numpy()]
+    group_hosts[groups[others[cap.numpy()]]] = ends[end.numpy()]
     return np.where(hosts < 0, group_hosts[groups], hosts)

@@ -1,7 +1,6 @@
 """Wrong models that look right: as compact as their source, repacked, and relaxed out of their clashes."""
 
 from collections import deque
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -19,6 +18,7 @@ from csrestraint.structure.topology import Topology
 RELAXATION = Settings(memory=0.0, rotamer_memory=0.0, tether=0.3, repulsion=10.0)
 # In kT/rad²: φ and ψ give way in loops much sooner than in hydrogen-bonded stretches.
 _LOOP_STIFFNESS, _BONDED_STIFFNESS = 4.0, 150.0
+_SPRING = 0.3  # kT/Å²
 
 
 def _displaced(trace: Tensor, size: float) -> Tensor:
@@ -28,7 +28,9 @@ def _displaced(trace: Tensor, size: float) -> Tensor:
     moved = trace.clone()
     if size > 1.5 and torch.rand(()) < 0.4:
         slipped = (rows - torch.randint(len(trace), ())).abs() < torch.randint(4, 15, ())
-        moved[slipped] = trace[(rows + torch.tensor([-2, -1, 1, 2])[torch.randint(4, ())]).clamp(0, rows[-1])][slipped]
+        moved[slipped] = trace[(rows + torch.tensor([-2, -1, 1, 2])[torch.randint(4, ())]).clamp(0, len(rows) - 1)][
+            slipped
+        ]
     moved += kernel / kernel.norm(dim=1, keepdim=True) @ torch.randn_like(trace) * size / 3**0.5
     swelling = 1 + 0.02 * size * torch.rand(())
     return (moved - moved.mean(0)) * swelling * (trace.var(0).sum() / moved.var(0).sum()).sqrt() + trace.mean(0)
@@ -42,7 +44,7 @@ def compact_decoys(
     It draws on torch's random stream.
     """
     moving, start = np.ones(len(topology.residues), bool), coords.expand(len(sizes), -1, -1)
-    native = Objective(topology, start, replace(settings, spring=0.3), moving)
+    native = Objective(topology, start, settings, moving)
     anchors, angles = native.holds.anchors, native.start_angles
     goals = start.clone()
     goals[:, anchors] = torch.stack([_displaced(coords[anchors], size) for size in sizes.tolist()])
@@ -55,7 +57,7 @@ def compact_decoys(
     changes, stiffness = torch.zeros_like(angles), torch.full_like(angles, _BONDED_STIFFNESS)
     changes[..., :2] = hops * hopping[..., None]
     stiffness[..., :2] = torch.where(in_loop & ~hopping, _LOOP_STIFFNESS, _BONDED_STIFFNESS)[..., None]
-    pull = Pull(native.on_joints(changes), native.on_joints(stiffness, 0.01), goals, native.springs)
+    pull = Pull(native.on_joints(changes), native.on_joints(stiffness, 0.01), goals, native.holds.springs(_SPRING))
     pulled = native.kinematics(start, follow(native.kinematics, start, 0 * pull.moves, pull))
 
     relaxing = Objective(topology, pulled, settings, moving)

@@ -17,7 +17,7 @@ _BOND_SPRING, _ANGLE_SPRING, _GAP_SPRING = 1000.0, 30.0, 2.0
 _FIXED_SPRING, _PIECE_SPRING, _OBSTACLE_SPRING = 300.0, 10.0, 30.0
 _DISULFIDE, _ACROSS_DISULFIDE = 2.04, 3.05
 _LONGEST_AMIDE_BOND, _LONGEST_LINK = 1.5, 2.6
-_OBSTACLE_DISTANCE = 3.0
+_OBSTACLE_DISTANCE, _CORE = 3.0, 5.0
 
 
 class Holds(Buffers):
@@ -27,7 +27,7 @@ class Holds(Buffers):
         moving: (residues,) which may move.
 
     Attributes:
-        springs: (atoms,) that hold the backbone of the other residues in place, in kT/Å².
+        anchors: (residues,) each one's CA, or another atom if it has none.
         linked_rows: (residues,) whether a bond beyond the peptide bonds holds the side chain.
     """
 
@@ -59,14 +59,14 @@ class Holds(Buffers):
         springs[index[~moving, :3][index[~moving, :3] >= 0]] = _FIXED_SPRING
         pieces = np.cumsum(~topology.linked) - 1
         self.keep(
-            ends=ends,
+            ends=ends.numpy(),
             link_springs=[float(link[2]) for link in links],
-            springs=springs,
+            fixing=springs,
             protein=protein,
             obstacles=obstacles,
             anchors=anchors,
             pieces=pieces,
-            piece_shares=(pieces[-1] > 0) / np.bincount(pieces)[pieces],
+            piece_shares=1 / np.bincount(pieces)[pieces],
         )
         self._piece_count = int(pieces[-1]) + 1
         lengths = _distances(xyz, ends)
@@ -126,13 +126,28 @@ class Holds(Buffers):
         """(conformers, atoms) in kT, for conformers (3, conformers, atoms) in Å."""
         start = self.start.permute(2, 0, 1)
         moves = xyz - start
-        energy = self.overlaps(xyz, start) + self.springs * moves.square().sum(0) / 2
+        energy = self.overlaps(xyz, start) + self.fixing * moves.square().sum(0) / 2
         stretch = _distances(xyz, self.ends) - self.lengths
         # Levels off to a steady pull, so that a bond that has far to go does not wreck the rest.
         energy = energy.index_add(1, self.ends[0], self.link_springs * 0.04 * ((1 + stretch**2 / 0.04).sqrt() - 1))
-        drifts = moves.new_zeros(*moves.shape[:2], self._piece_count)
-        drifts = drifts.index_add(2, self.pieces, take(moves, self.anchors) * self.piece_shares).square().sum(0)
-        return energy.index_add(1, self.anchors, _PIECE_SPRING / 2 * take(drifts, self.pieces) * self.piece_shares)
+        if self._piece_count == 1:
+            return energy
+        drifts = self._piece_means(moves).square().sum(0)
+        return energy.index_add(1, self.anchors, _PIECE_SPRING / 2 * drifts * self.piece_shares)
+
+    def _piece_means(self, xyz: Tensor) -> Tensor:
+        """(3, conformers, atoms) -> (3, conformers, residues), the mean over the anchors of each residue's piece."""
+        sums = xyz.new_zeros(*xyz.shape[:2], self._piece_count)
+        return take(sums.index_add(2, self.pieces, take(xyz, self.anchors) * self.piece_shares), self.pieces)
+
+    def remoteness(self, xyz: Tensor) -> Tensor:
+        """(conformers, residues) the distance from the middle of the piece in Å, levelling off within the core."""
+        return ((take(xyz, self.anchors) - self._piece_means(xyz)).square().sum(0) + _CORE**2).sqrt()
+
+    def springs(self, on_anchors: Tensor | float) -> Tensor:
+        """(..., atoms) in kT/Å²: these (..., residues), and those that hold the fixed residues in place."""
+        on_anchors = on_anchors + torch.zeros_like(self.piece_shares)
+        return self.fixing.expand(*on_anchors.shape[:-1], -1).index_add(-1, self.anchors, on_anchors)
 
 
 def _distances(xyz: Tensor, ends: Tensor) -> Tensor:

@@ -10,6 +10,8 @@ from csrestraint.refinement.objective import Objective, Point
 # In kT/rad² and kT/Å².
 _STEERED, _UNSTEERED, _OMEGA = 300.0, 15.0, 150.0
 _NEAR_SPRING, _FAR_SPRING = 2.0, 30.0
+# In kT: what the statistics must promise for a hop to be tried, and what it must gain in all to be kept.
+_LEAST_PROMISE, _LEAST_GAIN = -1.0, 1.0
 _FAR = 1.0  # radians that make a change a hop
 
 
@@ -33,22 +35,19 @@ def steer(objective: Objective, moves: Tensor, changes: Tensor, steered: Tensor,
     """
     loose = moves.new_tensor([_UNSTEERED, _UNSTEERED, _OMEGA, *[_UNSTEERED] * 4])
     stiffness = objective.on_joints(torch.where(steered, _STEERED, loose), 1e-2)
-    near = _widen(steered.any(-1), 1)
-    springs = objective.holds.springs.repeat(len(moves), 1)
-    springs.index_add_(1, objective.holds.anchors, torch.where(near, _NEAR_SPRING, _FAR_SPRING).to(moves))
+    springs = objective.holds.springs(torch.where(_widen(steered.any(-1), 1), _NEAR_SPRING, _FAR_SPRING))
     pull = Pull(moves + objective.on_joints(changes), stiffness, coords, springs)
     return follow(objective.kinematics, objective.start, moves, pull)
 
 
-def propose(objective: Objective, point: Point, tried: Tensor) -> tuple[Tensor, Tensor]:
-    """The most promising hop or flip in each stretch of chain that is not yet in `tried`, which is updated.
+def nothing_tried(objective: Objective) -> Tensor:
+    """(conformers, residues, proposals) for `hop`."""
+    proposals = objective.statistics.basins().log_weights.shape[1] + 1
+    return objective.free.new_zeros(*objective.start_angles.shape[:2], proposals)
 
-    Args:
-        tried: (conformers, residues, proposals).
 
-    Returns:
-        `changes` and `steered`, for `steer`.
-    """
+def hop(objective: Objective, point: Point, tried: Tensor) -> Tensor:
+    """The moves after the most promising hop or flip in each stretch of chain. These are added to `tried`."""
     statistics, angles = objective.statistics, objective.angles(point.moves)
     basins, present = statistics.basins(), statistics.present[:2].T
     turnable = objective.free[:, :2] & (present > 0)
@@ -71,25 +70,12 @@ def propose(objective: Objective, point: Point, tried: Tensor) -> tuple[Tensor, 
         gains += (now - smooth_energy(here + turn)).roll(step, -1).clamp(min=-2)
     gains = gains.permute(1, 2, 0).masked_fill(tried | (own.abs().amax(-1) < _FAR).permute(1, 2, 0), -torch.inf)
     best, which = gains.max(-1)
-    sites = (best >= _widen(best, 3)) & (best > objective.settings.least_gain)
+    sites = (best >= _widen(best, 3)) & (best > _LEAST_PROMISE)
     chosen = own.gather(0, which[None, ..., None].expand(1, -1, -1, 2))[0] * sites[..., None]
     alike = (wrapped(own - chosen).abs().amax(-1) < _FAR / 2) & sites
     tried |= alike.permute(1, 2, 0)
-    changes = functional.pad(chosen, (0, 5))
-    return changes, functional.pad(sites[..., None] & turnable, (0, 5))
-
-
-class Proposer:
-    """Remembers which hops have been tried, so that each round tries others."""
-
-    def __init__(self, objective: Objective) -> None:
-        self.objective = objective
-        proposals = objective.statistics.basins().log_weights.shape[1] + 1
-        self.tried = objective.free.new_zeros(*objective.start_angles.shape[:2], proposals)
-
-    def hop(self, point: Point) -> Tensor:
-        """The moves (conformers, joints) after the next hops."""
-        return steer(self.objective, point.moves, *propose(self.objective, point, self.tried), point.coords)
+    changes, steered = (functional.pad(values, (0, 5)) for values in (chosen, sites[..., None] & turnable))
+    return steer(objective, point.moves, changes, steered, point.coords) if sites.any() else point.moves
 
 
 def judge(objective: Objective, old: Point, new: Point) -> Tensor:
@@ -101,7 +87,7 @@ def judge(objective: Objective, old: Point, new: Point) -> Tensor:
     # Each stretch gets a number of its own, and 0 is for the residues between them.
     numbers = (stretch & ~functional.pad(stretch, (1, -1))).cumsum(1) * stretch
     totals = costs.new_zeros(len(costs), costs.shape[1] + 1).scatter_add(1, numbers, costs)
-    return stretch & (totals.gather(1, numbers) > objective.settings.hop_bias)
+    return stretch & (totals.gather(1, numbers) > -_LEAST_GAIN)
 
 
 def undo(objective: Objective, old: Point, new: Point, rejected: Tensor) -> Tensor:

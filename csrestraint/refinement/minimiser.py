@@ -10,6 +10,7 @@ from csrestraint.refinement.metric import Metric
 from csrestraint.refinement.objective import Objective, Point
 
 _HISTORY = 10
+_WILD = 20.0  # kT; a step that climbs further says nothing of the curvature here
 _LARGEST_TURN = 0.35  # radians in a step
 
 
@@ -49,7 +50,7 @@ def descend(objective: Objective, moves: Tensor, steps: int) -> Iterator[Point]:
         trial = objective(point.moves + step)
         change = trial.gradient - point.gradient
         curvature, whitened = _inner(step, change), metric.whiten(change)
-        usable = (curvature > 1e-8) & (trial.energy < point.energy + 20)[:, None]
+        usable = (curvature > 1e-8) & (trial.energy < point.energy + _WILD)[:, None]
         history.append((step, change.where(usable, 0), curvature.reciprocal().where(usable, 0)))
         scale = (curvature / _inner(whitened, whitened)).where(usable, scale)
         trust = torch.where((trial.energy < point.energy)[:, None], (2 * trust).clamp(max=1), 0.4 * trust)

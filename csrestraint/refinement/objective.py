@@ -29,7 +29,11 @@ from csrestraint.structure.topology import Topology
 # Coordinates (conformers, atoms, 3) in Å -> an energy (conformers,) in kT.
 Term = Callable[[Tensor], Tensor]
 
-_SKIN = 1.0  # Å
+# In Å.
+_SKIN = 1.0
+_TETHER_REACH = 1.5  # beyond it the pull fades, so that a part that is plainly wrong can leave
+# About the curvature of the energy in each of `TORSIONS`, in kT/rad².
+_STIFFNESS = (60, 60, 150, 60, 42, 30, 30)
 _MEMORY_CONCENTRATION = 1 / math.radians(35) ** 2
 
 
@@ -50,13 +54,15 @@ class Point(NamedTuple):
 
 
 class Objective(torch.nn.Module):
-    """Args:
-    start: (conformers, atoms, 3) in Å.
-    moving: (residues,) which may move.
-    shifts: (residues, nuclei) for `TorsionStatistics`.
+    """The terms for a batch of starting models.
+
+    Args:
+        start: (conformers, atoms, 3) in Å.
+        moving: (residues,) which may move.
+        shifts: (residues, nuclei) for `TorsionStatistics`.
 
     Attributes:
-        restraint: the shift term, which may be swapped between minimisations.
+        settings, restraint: they may be changed between minimisations.
     """
 
     def __init__(
@@ -82,7 +88,6 @@ class Objective(torch.nn.Module):
         self.start, self.start_angles = self.holds.start, torsion_angles(topology, start).deg2rad().nan_to_num()
         self.free = torch.tensor(self.kinematics.free, device=start.device)
         self.memories = start.new_tensor([settings.memory] * 2 + [0, settings.rotamer_memory] + [0] * 3)
-        self.springs = self.holds.springs.index_add(0, self.holds.anchors, start.new_full([len(free)], settings.spring))
         self.moving_residues = int(moving.sum())
         self.update_rotamers(self.no_moves())
         self._pairs: tuple[Tensor, ContactList] | None = None
@@ -108,9 +113,10 @@ class Objective(torch.nn.Module):
 
     def metric(self, moves: Tensor) -> Metric:
         """About the curvature of the energy."""
-        stiffness = moves.new_tensor([1, 1, 2.5, 1, 0.7, 0.5, 0.5]) * self.settings.stiff
-        stiffness = self.on_joints(stiffness.expand(self.free.shape), 1.0)
-        return Metric(self.kinematics, self.start, moves, self.springs, stiffness)
+        stiffness = self.on_joints(moves.new_tensor(_STIFFNESS).expand(self.free.shape), 1.0)
+        # Without a tether, whole parts must travel far, which stiff springs would slow.
+        springs = self.holds.springs(1.5 + 10 * min(self.settings.tether / Settings.tether, 1))
+        return Metric(self.kinematics, self.start, moves, springs, stiffness)
 
     def memory(self, angles: Tensor) -> Tensor:
         """(..., residues) the cost of leaving the starting wells, which stand for the data behind the model."""
@@ -147,24 +153,24 @@ class Objective(torch.nn.Module):
         near = self.contacts(xyz, points, self._contact_list(points))
         bonds = weights.backbone_bonds * self.contacts.potential.backbone_bond_weight * self.bonds(xyz)
         shared = weights.contacts * (near.packing + near.side_chain_bonds + bonds) + weights.repulsion * near.repulsion
-        reach = weights.tether_reach**2
         strays = take(xyz - self.start.permute(2, 0, 1), self.holds.anchors).square().sum(0)
-        held = self.holds(xyz)
         own = (
             weights.backbone * statistics.backbone(angles)
             + statistics.planarity(angles)
-            + weights.side_chains * statistics.side_chains(angles, self.rotamers)
+            + statistics.side_chains(angles, self.rotamers)
             + self.memory(angles)
             + weights.contacts * near.burial
-            + weights.tether * reach / 2 * (strays / reach).log1p()
-            + self.by_residue(held)
+            + weights.tether * _TETHER_REACH**2 / 2 * (strays / _TETHER_REACH**2).log1p()
+            + self.by_residue(self.holds(xyz))
         )
+        if weights.squeeze:
+            own = own + weights.squeeze * self.holds.remoteness(xyz)
         energy = (own + shared).sum(1)
         if self.restraint is not None:
             parts = self.restraint.breakdown(coords)
             energy, own = energy + weights.shifts * parts.chi2, own + weights.shifts * parts.per_residue
         user_energy, user_gradient = self._user_energy(coords)
-        (gradient,) = torch.autograd.grad([energy.sum(), coords], moves, [None, user_gradient])  # type: ignore[list-item]
+        (gradient,) = torch.autograd.grad([energy.sum(), coords], moves, [None, user_gradient])
         local = (own + 2 * shared).detach()
         return Point(moves.detach(), coords.detach(), energy.detach() + user_energy, gradient, local, user_gradient)
 

@@ -9,12 +9,15 @@ from csrestraint.refinement import hops
 from csrestraint.refinement.minimiser import descend
 from csrestraint.refinement.objective import Objective, Point
 from csrestraint.refinement.rotamers import repack
+from csrestraint.refinement.settings import Settings
 from csrestraint.restraint import ShiftRestraint
 
 # What is being done, the share of the work that is over, and the best coords (conformers, atoms, 3) so far.
 Stage = tuple[str, float, Tensor]
 
-# A minimisation ends once this many steps have gained less than its tolerance.
+_ROUNDS, _SQUEEZING_STEPS = 3, 40
+# The most steps of a minimisation, and the gain over `_WINDOW` steps, in kT a residue, below which it ends.
+_ROUGH, _THOROUGH = (60, 0.25), (120, 0.06)
 _WINDOW = 8
 
 
@@ -22,15 +25,14 @@ def improve(objective: Objective, restraint: ShiftRestraint | None) -> Iterator[
     """Repack and relax, try hops of the backbone, and last minimise with the predicted shifts as well.
 
     The predictor costs several times what the other terms do, so until then the shifts act through the torsion
-    statistics alone.
+    statistics alone. A weak tether says that the start may be far off, so it is also tried squeezed.
     """
-    settings = objective.settings
-    share = 0.5 / (settings.rounds + 1)
+    share = 0.5 / (_ROUNDS + 1)
 
     def minimise(
-        moves: Tensor, steps: int, tolerance: float, name: str, done: float, span: float, best: Point | None = None
+        moves: Tensor, effort: tuple[int, float], name: str, done: float, span: float, best: Point | None = None
     ) -> Generator[Stage, None, Point]:
-        energies: deque[Tensor] = deque(maxlen=_WINDOW + 1)
+        (steps, tolerance), energies = effort, deque[Tensor](maxlen=_WINDOW + 1)
         for count, point in enumerate(descend(objective, moves, steps)):
             yield name, done + span * count / steps, (point if best is None else point.lower(best)).coords
             energies.append(point.energy)
@@ -38,15 +40,20 @@ def improve(objective: Objective, restraint: ShiftRestraint | None) -> Iterator[
                 break
         return point
 
-    moves = repack(objective, objective.no_moves())
-    best = yield from minimise(moves, settings.steps, settings.tolerance, "Relaxing", 0, share)
-    proposer = hops.Proposer(objective)
-    for turn in range(1, settings.rounds + 1):
-        stage = (settings.steps, settings.tolerance, "Trying hops and rotamers", turn * share, share / 2, best)
-        trial = yield from minimise(repack(objective, proposer.hop(best)), *stage)
+    best = yield from minimise(repack(objective, objective.no_moves()), _ROUGH, "Relaxing", 0, share)
+    if (settings := objective.settings).tether < Settings.tether:
+        objective.settings = settings.softened()
+        (squeezed,) = deque(descend(objective, objective.no_moves(), _SQUEEZING_STEPS), maxlen=1)
+        objective.settings = settings
+        released = yield from minimise(squeezed.moves, _THOROUGH, "Squeezing", share, 0, best)
+        best = released.lower(best)
+    tried = hops.nothing_tried(objective)
+    for turn in range(1, _ROUNDS + 1):
+        stage = (_ROUGH, "Trying hops and rotamers", turn * share, share / 2, best)
+        trial = yield from minimise(repack(objective, hops.hop(objective, best, tried)), *stage)
         if (rejected := hops.judge(objective, best, trial)).any():
             trial = yield from minimise(hops.undo(objective, best, trial, rejected), *stage)
         best = trial.lower(best)
     objective.restraint = restraint
     objective.update_rotamers(best.moves)
-    yield from minimise(best.moves, settings.last_steps, settings.last_tolerance, "Minimising", 0.5, 0.5)
+    yield from minimise(best.moves, _THOROUGH, "Minimising", 0.5, 0.5)

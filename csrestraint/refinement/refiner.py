@@ -113,10 +113,10 @@ def refine(
                     start[models].float().to(where),
                     settings,
                     moving,
-                    fitted and fitted.referenced,
+                    fitted.referenced if fitted else None,
                     [terms] if callable(terms) else terms,
                 )
-                for stage, share, coords in improve(objective, fitted and fitted.working):
+                for stage, share, coords in improve(objective, fitted.working if fitted else None):
                     best[models] = coords.to(best)
                     show(done + share, stage)
     except KeyboardInterrupt:

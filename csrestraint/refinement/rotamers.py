@@ -2,16 +2,20 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from csrestraint.energy.contact_potential import CUTOFF
 from csrestraint.energy.torsion_network import Mixture
 from csrestraint.geometry.neighbours import find_pairs
 from csrestraint.geometry.vectors import take
+from csrestraint.refinement.hops import wrapped
 from csrestraint.refinement.objective import Objective
 
 _CANDIDATES = 12
 _RAREST = -6.5  # log of the least probability worth trying
 _ITERATIONS = 40
+_REPULSION = 0.5  # kT/Å²; far softer than in minimisation, which will ease a small overlap
+_SAME_WELL = 0.6  # radians
 
 
 def _candidates(objective: Objective, rotamers: Mixture) -> tuple[Tensor, Tensor]:
@@ -35,7 +39,7 @@ def _interactions(objective: Objective, xyz: Tensor, usable: Tensor) -> tuple[Te
 
     A node is a candidate of a residue, flattened as `usable` (candidates, residues) is. The last one is the backbone.
     """
-    contacts, weights = objective.contacts, objective.settings
+    contacts = objective.contacts
     points = contacts.points(xyz)
     nodes = take(torch.arange(usable.numel(), device=xyz.device).view_as(usable), contacts.rows)
     swings = contacts.swings > 0
@@ -47,8 +51,7 @@ def _interactions(objective: Objective, xyz: Tensor, usable: Tensor) -> tuple[Te
     once = (centre < partner).nonzero().squeeze(1)
     pairs = contacts.label(take(chosen, take(torch.stack([centre, partner]), once)), take(squares, once))
     _, overlaps, packing, bonds = contacts.pair_terms(xyz, points, pairs)
-    # Softer than in minimisation, which will ease a small overlap.
-    energies = [weights.pack_contacts * packing + weights.pack_repulsion * overlaps, weights.pack_contacts * bonds]
+    energies = [packing + _REPULSION * overlaps, bonds]
     return take(nodes, torch.cat([pairs.ends, pairs.bond_ends], 1)), torch.cat(energies)
 
 
@@ -78,13 +81,11 @@ def repack(objective: Objective, moves: Tensor) -> Tensor:
     for model, angles in enumerate(all_angles):
         chis, logs = _candidates(objective, statistics.rotamers(angles))
         symmetries = statistics.symmetries.T
-        changes = (((chis - angles[:, 3:]) * symmetries + torch.pi) % (2 * torch.pi) - torch.pi) / symmetries * turns
+        turn = wrapped((chis - angles[:, 3:]) * symmetries) * turns
+        # The present conformation stands in for the candidate of its own well.
+        changes = functional.pad(turn / symmetries * (turn.abs().amax(-1, keepdim=True) > _SAME_WELL), (3, 0))
         usable = (logs > _RAREST) & turns.any(1)
         usable[0] = True
-        changes = torch.cat([changes.new_zeros(*changes.shape[:2], 3), changes], -1)
-        # The present conformation stands in for the candidate of its own well.
-        stays = (changes.abs() * torch.cat([symmetries[:, :3] * 0, symmetries], 1)).amax(-1) < 0.6
-        changes[stays] = 0
         start = objective.start[model]
         xyz = objective.kinematics(start, moves[model] + objective.on_joints(changes)).permute(2, 0, 1)
         obstacles = objective.by_residue(holds.overlaps(xyz, start.T[:, None].expand_as(xyz)))

@@ -1,32 +1,23 @@
 """The weights of refinement's terms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Energies are in kT. The defaults were set on pairs of NMR and crystal structures in the training corpus."""
+    """Factors that give energies in kT. They were set on NMR and crystal structures of the training corpus."""
 
-    shifts: float = 0.5  # on χ²
-    shift_statistics: float = 1.0  # how far the shifts sharpen the torsion statistics
-    backbone: float = 1.0
-    side_chains: float = 1.0
-    contacts: float = 1.7
-    backbone_bonds: float = 2.0
+    shifts: float = 0.7  # on χ²
+    shift_statistics: float = 1.0  # how far the shifts sharpen the torsion statistics, from 0 to 1
+    backbone: float = 1.0  # on the φ/ψ statistics
+    contacts: float = 1.7  # on packing, burial and all hydrogen bonds
+    backbone_bonds: float = 2.0  # a further factor on the backbone's
     repulsion: float = 6.0  # kT/Å²
-    tether: float = 1.0  # kT/Å² on each CA, near its start
-    tether_reach: float = 1.5  # Å beyond which the tether's pull fades
-    memory: float = 1.0  # for each torsion that stays in its starting well
-    rotamer_memory: float = 1.0
-    rounds: int = 3
-    steps: int = 60
-    tolerance: float = 0.25
-    last_steps: int = 120
-    last_tolerance: float = 0.06
-    spring: float = 12.0
-    stiff: float = 60.0
-    least_gain: float = -1.0
-    pack_temperature: float = 1.0
-    pack_contacts: float = 1.0
-    pack_repulsion: float = 0.5
-    hop_bias: float = 0.0
+    tether: float = 2.0  # kT/Å² on each CA, near its start
+    memory: float = 1.0  # for each φ or ψ that leaves its starting well
+    rotamer_memory: float = 1.0  # likewise for χ1
+    squeeze: float = 0.0  # kT/Å on each CA, toward the middle of its chain piece
+
+    def softened(self) -> "Settings":
+        """For a model whose parts have swung apart or into each other: atoms may pass, and are drawn together."""
+        return replace(self, backbone=0.2, contacts=0.7, backbone_bonds=6.0, repulsion=1.0, squeeze=1.5)

@@ -1,0 +1,202 @@
+import re
+import runpy
+from dataclasses import replace
+
+import gemmi
+import numpy as np
+import pytest
+import torch
+from commands import FAST, MEASURED, run_fixture  # noqa: F401
+from proteins import ROOT, atom_of, save, ubiquitin, with_copy, with_models
+
+import csrestraint as csr
+from csrestraint.refinement import hops
+from csrestraint.refinement.free_shifts import SplitShifts
+from csrestraint.refinement.objective import Objective
+from csrestraint.refinement.settings import Settings
+
+
+def lengths(coords, pairs):
+    return (coords[..., pairs[0], :] - coords[..., pairs[1], :]).norm(dim=-1)
+
+
+def turned(structure, changes):
+    """With changes in degrees to {(row, torsion): angle}, while the other torsions keep the chain in place."""
+    objective = Objective(
+        structure.topology, structure.coords, Settings(), np.ones(len(structure.topology.residues), bool)
+    )
+    radians = torch.zeros_like(objective.start_angles)
+    for (row, torsion), angle in changes.items():
+        radians[0, row, csr.TORSIONS.index(torsion)] = np.radians(angle)
+    moves = hops.steer(objective, objective.no_moves(), radians, radians != 0, structure.coords)
+    return csr.Structure(structure.topology, objective.kinematics(structure.coords, moves))
+
+
+def angle_errors(structure, reference):
+    turns = csr.torsion_angles(structure.topology, structure.coords) - csr.torsion_angles(
+        reference.topology, reference.coords
+    )
+    return ((turns + 180) % 360 - 180).abs()[0]
+
+
+def test_a_flipped_peptide_and_wrong_rotamers_are_mended(read, shifts):
+    native = read(ubiquitin())
+    spoiled = turned(native, {(19, "psi"): 170, (20, "phi"): -170, (44, "chi1"): 120, (25, "chi1"): 120})
+    places = ([19, 20, 44, 25], [1, 0, 3, 3])
+    assert angle_errors(spoiled, native)[places].min() > 100
+    refined = csr.refine(spoiled, shifts, "fast", free=0.2)
+    assert angle_errors(refined, native)[places].max() < 40
+    assert refined.after.chi2 < 0.8 * refined.before.chi2 and refined.after.free_error < refined.before.free_error
+    assert refined.before.clashes > 3 and refined.after.clashes == 0
+    assert refined.turns[0, 19, 1].abs() > 100 and refined.moved < 0.8
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    """Two models of two chains with hydrogens, a disulfide between them, a break, a zinc ion and a water."""
+    path = tmp_path_factory.mktemp("refine") / "awkward.pdb"
+    builder = csr.Builder("ACKPLEAKFHG")
+    angles = builder.extended.clone()
+    angles[:, :2] = torch.tensor([-63.0, -40.0])
+    csr.write_structure(path, csr.Structure(builder.topology, builder(angles)))
+    structure = with_copy(gemmi.read_structure(str(path)), x=0)
+    first, second = structure[0]
+    sulfur, beta, ring, base = (first[row][name][0].pos for row, name in ((1, "SG"), (1, "CB"), (9, "NE2"), (9, "CG")))
+    # Half a turn about an axis beyond the sulfur leaves the two 2.04 Å apart.
+    middle = np.array(sulfur.tolist()) + 1.02 * (out := np.array((sulfur - beta).normalized().tolist()))
+    axis = np.cross(out, [0.3, 0.5, 1.0])
+    axis /= np.linalg.norm(axis)
+    for atom in (atom for residue in second for atom in residue):
+        offset = np.array(atom.pos.tolist()) - middle
+        atom.pos = gemmi.Position(*(middle + 2 * axis * (axis @ offset) - offset))
+    del second[6]
+    for name, atom_name, place in (
+        ("ZN", "ZN", ring + gemmi.Position((ring - base).normalized() * 2.1)),
+        ("HOH", "O", first[0]["N"][0].pos + gemmi.Position(0, 0, 9)),
+    ):
+        residue, atom = gemmi.Residue(), gemmi.Atom()
+        residue.name, residue.seqid, residue.het_flag = name, gemmi.SeqId(100 + len(second), " "), "H"
+        atom.name, atom.pos = atom_name, place
+        residue.add_atom(atom)
+        second.add_residue(residue)
+    both = csr.read_structure(save(with_models(structure, 2), path))
+    both.coords[1] += 0.01 * torch.randn(both.coords[1].shape, generator=torch.Generator().manual_seed(0))
+    return both
+
+
+def test_geometry_links_and_ligands_are_kept(awkward):
+    topology, start = awkward.topology, awkward.coords
+    end = csr.refine(awkward, None, tether=0).coords
+    assert (end - start).norm(dim=-1).amax(1).min() > 0.5
+    groups = torch.tensor(topology.atom_groups)
+    chains = torch.tensor([ord(topology.groups[group].chain) for group in groups])
+    bonded = ((torch.cdist(start[0], start[0]) < 1.6) & ((groups[:, None] - groups).abs() <= 1)).float()
+    bonded *= chains[:, None] == chains
+    bonds_and_angles = (bonded @ bonded).nonzero().T
+    torch.testing.assert_close(lengths(end, bonds_and_angles), lengths(start, bonds_and_angles), atol=1e-3, rtol=0)
+    n, ca, c, cb = (topology.find_atoms(name)[:10] for name in ("N", "CA", "C", "CB"))
+    assert torch.stack([end[:, atoms] - end[:, ca] for atoms in (n, c, cb)], 2).det().min() > 2
+
+    assert len(topology.disulfides) == 1
+    sulfurs = topology.find_atoms("SG")[list(topology.disulfides[0])]
+    links = torch.tensor([sulfurs.tolist(), [atom_of(topology, 10, "NE2"), -2]]).T
+    assert (lengths(end, links) - lengths(start, links)).abs().max() < 0.1
+    assert torch.equal(end[:, -2:], start[:, -2:])
+    for piece in torch.tensor(topology.find_atoms("CA")).tensor_split(
+        np.flatnonzero(topology.linked == 0)[1:].tolist()
+    ):
+        assert (end - start)[:, piece].mean(1).norm(dim=-1).max() < 1.5
+
+
+def test_a_water_is_not_run_into(read):
+    hairpin = ubiquitin(1, 17)
+    dry = read(hairpin)
+    dry = turned(dry, {(3, "chi1"): 120})
+    tip = atom_of(dry.topology, 4, "CZ")
+    wanted = csr.refine(dry, None).coords[0, tip]
+    assert (wanted - dry.coords[0, tip]).norm() > 4
+    water = gemmi.read_structure(str(ROOT / "examples/1ubq.pdb"))[0][0][80]
+    hairpin[0][0].add_residue(water)
+    wet = csr.Structure(read(hairpin).topology, torch.cat([dry.coords, wanted[None, None]], 1))
+    end = csr.refine(wet, None).coords[0]
+    assert torch.equal(end[-1], wanted) and (end[:-1] - wanted).norm(dim=-1).min() > 2.5
+
+
+def test_only_the_selected_residues_move(read):
+    hairpin = read(ubiquitin(1, 17))
+    spoiled = turned(hairpin, {(8, "psi"): 60})
+    refined = csr.refine(spoiled, None, move="7-11")
+    inside = torch.tensor(hairpin.topology.select("7-11"))
+    assert refined.turns[0, ~inside].nan_to_num().abs().max() < 0.01 and refined.turns[0, 8, 1].abs() > 20
+    assert refined.residue_moves[0, ~inside].max() < 0.1
+
+
+def test_free_shifts_and_a_weight_of_zero_do_not_steer(read, shifts):
+    hairpin = read(ubiquitin(1, 12))
+    control = csr.refine(hairpin, shifts, "fast", shift_weight=0)
+    assert torch.equal(control.coords, csr.refine(hairpin, None).coords) and control.after.chi2.isfinite()
+
+    def split(measured):
+        return SplitShifts(csr.ShiftRestraint(hairpin.topology, measured, "fast", offsets={}), 0.2, seed=0)
+
+    clean = split(shifts)
+    nucleus, target = clean.free.nonzero()[0].tolist()
+    key = (clean.working.match.targets[target], csr.NUCLEI[nucleus])
+    wrong = split(
+        replace(shifts, shifts=[s._replace(shift=s.shift + 2 * ((s.residue, s.atom) == key)) for s in shifts.shifts])
+    )
+    (chi2, free), (other_chi2, other_free) = clean.errors(hairpin.coords), wrong.errors(hairpin.coords)
+    assert chi2 == other_chi2 and free != other_free
+    torch.testing.assert_close(clean.referenced, wrong.referenced, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"shift_weight": -1}, "shift weight"),
+        ({"tether": float("nan")}, "tether"),
+        ({"free": 0.9}, "free shifts"),
+        ({"move": "200"}, "no residue 200"),
+        ({"terms": [lambda coords: 1.0]}, "terms"),
+        ({"terms": [lambda coords: coords.sum((1, 2)) * torch.nan]}, "not a finite"),
+    ],
+)
+def test_bad_options_get_a_message(read, options, message):
+    with pytest.raises(csr.InputError, match=message):
+        csr.refine(read(ubiquitin(1, 6)), None, **options)
+
+
+def test_the_command_reports_and_keeps_the_names(run, tmp_path):
+    start = csr.read_structure(save(with_models(ubiquitin(21, 36), 2), tmp_path / "start.pdb"))
+    status, report, _ = run("refine", "start.pdb", *MEASURED, *FAST, "-o", "out.cif")
+    refined = csr.read_structure(tmp_path / "out.cif")
+    assert status == 0 and refined.topology == start.topology and len(refined.coords) == 2
+    before, after = map(float, re.search(r"\n2 +([\d.]+) -> ([\d.]+)", report).groups())
+    assert after < before and all(words in report for words in ("free shifts", "clashes", "outliers", "changed most"))
+    status, _, message = run("refine", "start.pdb", *MEASURED, "-o", "start.pdb")
+    assert status == 1 and "also an input" in message
+
+
+def test_ctrl_c_writes_the_best_so_far(run, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(hops, "judge", interrupt)
+    start = csr.read_structure(save(ubiquitin(21, 36), tmp_path / "start.pdb"))
+    status, _, message = run("refine", "start.pdb", *MEASURED, *FAST, "-o", "out.pdb")
+    assert status == 0 and "interrupted" in message
+    assert 0.05 < (csr.read_structure(tmp_path / "out.pdb").coords - start.coords).norm(dim=-1).median() < 1.5
+
+
+@pytest.mark.parametrize(("name", "share"), [("refine_with_distances", 0.2), ("minimise_torsions", 0.95)])
+def test_an_example_does_its_job(name, share, capsys):
+    runpy.run_path(str(ROOT / f"examples/{name}.py"))
+    before, after = map(float, re.search(r"([\d.]+) -> ([\d.]+)", capsys.readouterr().out).groups())
+    assert after < share * before
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_refines_as_well_as_the_cpu(read, shifts):
+    helix = read(ubiquitin(21, 36))
+    on_gpu, on_cpu = (csr.refine(helix, shifts, "fast", device=device) for device in ("cuda", "cpu"))
+    assert on_gpu.after.chi2.item() == pytest.approx(on_cpu.after.chi2.item(), rel=0.2)
