@@ -57,8 +57,8 @@ def speed(data: Path, _: Path, every: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         source.write_minimal_pdb(f"{folder}/copies.pdb")
         one, ten = (csr.read_structure(f"{folder}/copies.pdb", chains=chains) for chains in ("A", None))
-    builder, torsions = csr.Builder([r._replace(chain="A") for r in ten.topology.residues]), csr.torsion_angles
-    joined = csr.Structure(builder.topology, builder(torsions(ten.topology, ten.coords)))
+    builder = csr.Builder([r._replace(chain="A", number=row + 1) for row, r in enumerate(ten.topology.residues)])
+    joined = csr.Structure(builder.topology, builder(csr.torsion_angles(ten.topology, ten.coords)))
     for name, structure in (("100 residues", one), ("10 chains of 100", ten), ("one chain of 1,000", joined))[::every]:
         start = csr.make_decoys(structure, 1, (1, 1))
         shifts, begun = predicted_shifts(structure if structure is joined else one), time.process_time()

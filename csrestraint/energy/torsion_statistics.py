@@ -15,7 +15,7 @@ from csrestraint.structure.topology import Topology
 
 _OMEGA_SPREAD = math.radians(6.0)
 # In kT above a uniform distribution: about one residue in 200 of the corpus's crystal structures lies beyond it.
-OUTLIER_ENERGY = 3.5
+OUTLIER_ENERGY = 3.0
 
 
 class TorsionStatistics(Buffers):
