@@ -10,7 +10,7 @@ from csrestraint.errors import InputError
 from csrestraint.geometry.neighbours import find_pairs
 from csrestraint.io.periodic_box import squares
 from csrestraint.structure.assembly import disulfide_shares
-from csrestraint.structure.residues import BACKBONE, HEAVY_ATOMS, SHORTEST_MEDIAN_BOND
+from csrestraint.structure.residues import BACKBONE, HEAVY_ATOMS, SHORTEST_MEDIAN_BOND, WATERS, is_heavy
 from csrestraint.structure.topology import Group, Topology, name_residues
 
 # Distances in Å.
@@ -21,7 +21,6 @@ _SUPERPOSED = 2.0  # between the CA of two residues
 _LIGAND_CONTACT = 4.5
 
 _OXT = BACKBONE.index("OXT")
-_WATERS = {"HOH", "DOD", "WAT", "H2O", "SOL", "TIP", "TP3", "SPC", "T3P", "T4P"}
 _HEAVY_ATOM_COUNTS = np.array([len(atoms) - 1 for atoms in HEAVY_ATOMS.values()])  # without OXT
 
 
@@ -117,9 +116,9 @@ def describe_placement(topology: Topology, others: Sequence[Group], coords: np.n
     ligand_atoms = [
         (atom, group.name)
         for group in others
-        if group.name not in _WATERS
+        if group.name not in WATERS
         for atom in group.atoms
-        if not topology.atom_names[atom].lstrip("123").startswith(("H", "Q")) or len(group.atoms) == 1
+        if is_heavy(topology.atom_names[atom]) or len(group.atoms) == 1
     ]
     if ligand_atoms:
         ligands = xyz[:, [atom for atom, _ in ligand_atoms]]

@@ -36,6 +36,7 @@ def read_structure(
 
     The result has the first alternate location of each residue, and the atoms that all models have.
     Proteins are made whole across a periodic box. What is left out or moved is logged.
+    Damage inside the packed coordinates of an XTC frame can crash the process; `score_models` survives it.
 
     Args:
         chains: keep only these chains.

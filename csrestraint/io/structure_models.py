@@ -15,6 +15,7 @@ from csrestraint.io.periodic_box import NO_BOX, Backbone, box_of_cell
 from csrestraint.io.structure_checks import check_repeats, describe_topology
 from csrestraint.io.structure_syntax import NO_ATOMS, Frame, is_mmcif_text, parse_frame
 from csrestraint.structure.assembly import assemble_topology, disulfide_shares
+from csrestraint.structure.residues import is_hydrogen
 from csrestraint.structure.topology import Group, Topology
 
 MOST_ATOMS, MOST_RESIDUES = 1_000_000, 20_000
@@ -178,7 +179,8 @@ class ModelParser:
         names, sizes = zip(*_chain_names(model), strict=True)
         labels["chain"] = np.repeat(names, sizes)
         labels["number"], labels["icode"] = numbers, icodes.view("S1")
-        labels["residue"], labels["atom"] = residue_names, atom_names
+        labels["residue"] = residue_names
+        labels["atom"], altlocs = _whole_names(atom_names, altlocs)
         kept = _first_alternate(labels, altlocs)
         alternates = int((~kept).sum())
         if self._wanted is not None:
@@ -240,14 +242,20 @@ def _starts(labels: np.ndarray, *fields: str) -> np.ndarray:
     return changed
 
 
+def _whole_names(names: np.ndarray, altlocs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rosetta lets names such as 1HG2 run into the altloc column. True alternates would include heavy atoms."""
+    numbered = (altlocs >= ord("0")) & (altlocs <= ord("9"))
+    if not numbered.any() or not all(len(name) == 3 and is_hydrogen(name.decode()) for name in names[numbered]):
+        return names, altlocs
+    return np.where(numbered, np.char.add(names, altlocs.view("S1")), names), np.where(numbered, 0, altlocs)
+
+
 def _first_alternate(labels: np.ndarray, altlocs: np.ndarray) -> np.ndarray:
     """(atoms,) whether to keep the atom: the first of each name, in the first residue at each position."""
     keep, seen = np.ones(len(labels), bool), set()
     position = _starts(labels, "chain", "number", "icode").cumsum()
     first_name = labels["residue"][np.searchsorted(position, position)]
     for atom in np.flatnonzero(altlocs):
-        if labels["atom"][atom][:1].isdigit() and chr(altlocs[atom]).isdigit():
-            continue  # Rosetta lets hydrogen names such as 1HG2 run into this column
         key = position[atom], labels["atom"][atom]
         keep[atom] = key not in seen and labels["residue"][atom] == first_name[atom]
         seen.add(key)

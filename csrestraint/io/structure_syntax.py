@@ -24,6 +24,10 @@ _CUT_SHORT = "the file ends inside this model; write or fetch it again"
 # gemmi would read the last letter of a four-letter residue name as part of the chain's.
 _LONG_NAMES = "|".join(re.escape(name) for name in (*RESIDUE_ALIASES, "TIP3", "TIP4") if len(name) == 4)
 _LONG_NAME = re.compile(rf"(\n(?:ATOM  |HETATM).{{11}})({_LONG_NAMES})".encode())
+# No program adds a letter to these names, so what follows them is a chain name of two letters.
+_LONG_CHAIN = re.compile(rb"\nATOM  .{11}(?:ALA|GLY|ILE|LEU|SER|THR|VAL)\w\w")
+_UNUSUAL_COORDS = re.compile(rb"(\n(?:ATOM|HETA).{26})(?!(?:[ \d-]{3}\d\.\d{3}){3})(.{8})(.{8})(.{8})")
+_NUMBER = re.compile(rb" *[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)? *")
 # gemmi stops at the first END, which VMD and `cat` put after each frame. The first look-ahead is for speed.
 _FRAME_EDGE = re.compile(rb"\n(?=[EMem])(?i:(?=MODEL\b)|(END(?:MDL)?\b).*)")
 _MODEL = re.compile(rb"\n?MODEL\b", re.IGNORECASE)
@@ -142,6 +146,11 @@ def _short_name(found: re.Match) -> bytes:
     return found[1] + RESIDUE_ALIASES.get(found[2].decode(), "HOH").encode() + b" "
 
 
+def _nan_for_text(found: re.Match) -> bytes:
+    """gemmi would read blanks, asterisks or a number that is out of its column as 0, or by their first digits."""
+    return found[1] + b"".join(field if _NUMBER.fullmatch(field) else b"     nan" for field in found.groups()[1:])
+
+
 def is_mmcif_text(frame: Frame) -> bool:
     return isinstance(frame, bytes) and _MMCIF.match(frame) is not None
 
@@ -151,12 +160,10 @@ def parse_frame(text: bytes) -> list[gemmi.Structure]:
     try:
         if is_mmcif_text(text):
             return list(filter(len, map(gemmi.make_structure_from_block, gemmi.cif.read_string(text))))
-        if b"*" in text:
-            # A number too wide for its column would be read as 0.
-            text = text.replace(b"********", b"     nan")
+        text = _UNUSUAL_COORDS.sub(_nan_for_text, text)
         frame = gemmi.read_pdb_string(text, split_chain_on_ter=True)
         # Such a name starts a chain of its own, so the search is spared where there is one chain.
-        if any(len(model) > 1 for model in frame):
+        if any(len(model) > 1 for model in frame) and not _LONG_CHAIN.search(text):
             text, renamed = _LONG_NAME.subn(_short_name, text)
             frame = gemmi.read_pdb_string(text, split_chain_on_ter=True) if renamed else frame
         return [frame]

@@ -11,11 +11,6 @@ _AMINE = re.compile(r"\d?[HD][NT]?\d?")
 _CARBOXYL = re.compile(r"[HD](XT|O|OT|C|'')")
 
 
-def is_hydrogen(name: str) -> bool:
-    """Whether an amino acid's atom is a hydrogen. Pseudo-atoms such as QB are not."""
-    return name.lstrip("0123456789").startswith(("H", "D"))
-
-
 @lru_cache(maxsize=4096)
 def bonded_heavy_atom(amino_acid: str, hydrogen: str) -> str | None:
     """The wwPDB name of the atom that bears a hydrogen, or None if the amino acid has no such hydrogen."""

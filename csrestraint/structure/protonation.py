@@ -4,9 +4,9 @@ import logging
 from collections import defaultdict
 from typing import NamedTuple
 
-from csrestraint.structure.hydrogen_names import bonded_heavy_atom, is_hydrogen
+from csrestraint.structure.hydrogen_names import bonded_heavy_atom
 from csrestraint.structure.ideal import IDEAL_RESIDUES, HydrogenSet
-from csrestraint.structure.residues import HEAVY_ATOMS
+from csrestraint.structure.residues import HEAVY_ATOMS, is_hydrogen
 from csrestraint.structure.topology import Residue, Topology, name_residues
 
 logger = logging.getLogger(__name__)

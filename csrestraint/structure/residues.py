@@ -85,19 +85,27 @@ RESIDUE_ALIASES = {
         "ASP": "ASP- ASH ASPH ASPP",
         "CYS": "CYX CYM CYSS CYS2 CYSH",
         "GLU": "GLU- GLH GLUH GLUP",
-        "HIS": "HSD HSE HSP HID HIE HIP HIS+ HIST HISD HISE HISH HISA HISB",
+        "HIS": "HSD HSE HSP HID HIE HIP HIS+ HIST HISD HISE HISH HISA HISB HIS1",
         "LYS": "LYS+ LYN LYSH LSN",
-        "PRO": "CPRO",
     }.items()
     for alias in aliases.split()
+}
+# AMBER's first and last residues of a chain, such as NMET and CHIE.
+RESIDUE_ALIASES |= {
+    end + name: RESIDUE_ALIASES.get(name, name) for end in "NC" for name in (*AMINO_ACIDS, "HID", "HIE", "HIP", "CYX")
 }
 
 WATERS = frozenset({"HOH", "DOD", "WAT", "H2O", "SOL", "TIP", "TP3", "SPC", "T3P", "T4P"})
 
 
+def is_hydrogen(atom_name: str) -> bool:
+    """Deuterium counts, and CYANA's pseudo-atoms, such as QB, do not."""
+    return atom_name.lstrip("0123456789").startswith(("H", "D"))
+
+
 def is_heavy(atom_name: str) -> bool:
-    """Whether the name is neither a hydrogen's nor that of one of CYANA's pseudo-atoms."""
-    return not atom_name.lstrip("123").startswith(("H", "Q"))
+    """Whether the name is neither a hydrogen's nor a pseudo-atom's."""
+    return not (is_hydrogen(atom_name) or atom_name.lstrip("123").startswith("Q"))
 
 
 def has_nucleus(amino_acid: str, nucleus: str) -> bool:

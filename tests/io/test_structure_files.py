@@ -323,3 +323,49 @@ def test_real_files_of_many_programs():
         assert "{},{}".format(*angles.shape) == case["count"], case["file"]
         found = angles[0, structure.topology.select(number), :2]
         assert np.isclose(found, np.array(expected, float), atol=0.2).all(1).any(), case["file"]
+
+
+def read_edited(tmp_path, edit):
+    """Ubiquitin without its waters, with each line passed through `edit`."""
+    lines = [line for line in UBIQUITIN.read_text().splitlines(keepends=True) if line.startswith("ATOM")]
+    (tmp_path / "edited.pdb").write_text("".join(map(edit, lines)))
+    return csr.read_structure(tmp_path / "edited.pdb")
+
+
+@pytest.mark.parametrize("names", [("1HG1", "2HG1", "1HG2"), ("HG11", "HG12", "HG21")])
+def test_hydrogen_names_that_run_into_the_altloc_column_stay_whole(tmp_path, names):
+    def add(line):
+        return line + "".join(f"{line[:13]}{name}{line[17:76]}\n" for name in names if "CG2 VAL A   5" in line)
+
+    read = read_edited(tmp_path, add)
+    assert tuple(name for name in read.topology.atom_names if "HG" in name) == names
+    csr.write_structure(tmp_path / "out.pdb", read)
+    assert csr.read_structure(tmp_path / "out.pdb").topology.atom_names == read.topology.atom_names
+
+
+def test_numbered_alternates_are_not_taken_for_names(tmp_path):
+    def double(line):
+        alternates = (f"{line[:13]}{name}{altloc}{line[17:76]}\n" for name in ("CG2", "HG2") for altloc in "12")
+        return "".join(alternates) if "CG2 VAL A   5" in line else line
+
+    topology = read_edited(tmp_path, double).topology
+    assert [topology.atom_names[atom] for atom in topology.residue_groups[4].atoms][-3:] == ["CG1", "CG2", "HG2"]
+
+
+@pytest.mark.parametrize("field", ["        ", "   2x.ab", "********", "0  12.34"])
+def test_a_coordinate_that_is_no_number_is_not_read_as_one(tmp_path, field):
+    with pytest.raises(csr.InputError, match="ILE A:13: a coordinate is not a finite number"):
+        read_edited(tmp_path, lambda line: line[:46] + field + line[54:] if "CD1 ILE A  13" in line else line)
+
+
+def test_ambers_terminal_residues_belong_to_the_chain(protein, tmp_path):
+    def rename(line):
+        return line.replace("MET A   1", "NMETA   1").replace("GLY A  76", "CGLYA  76").replace("HIS A", "HIS1A")
+
+    assert read_edited(tmp_path, rename).topology.residues == protein.topology.residues
+
+
+@pytest.mark.parametrize("chain", ["AA", "HB", "1A"])
+def test_a_two_letter_chain_is_not_taken_for_long_residue_names(tmp_path, chain):
+    read = read_edited(tmp_path, lambda line: line[:20] + (chain if int(line[22:26]) > 9 else " Z") + line[22:])
+    assert [residue.chain for residue in read.topology.residues] == ["Z"] * 9 + [chain] * 67
