@@ -2,7 +2,8 @@
 
 import logging
 from collections import defaultdict
-from itertools import islice
+from collections.abc import Iterator
+from itertools import groupby, islice
 from os import PathLike
 
 from csrestraint.errors import InputError
@@ -49,7 +50,7 @@ def read_shifts(
     with blaming(path):
         lists: dict[str, list[Row]] = defaultdict(list)
         own_residues: list[Row] = []
-        for row in _read_rows(lines):
+        for row in _split_at_headers(_read_rows(lines)):
             (lists[row.list_name] if row.atom or row.value else own_residues).append(row)
         rows = _choose_list(lists, shift_list, str(path))
         return build_shift_list(rows, residues or own_residues, str(path))
@@ -70,6 +71,19 @@ def _read_rows(lines: list[str]) -> list[Row]:
     )
 
 
+def _split_at_headers(rows: list[Row]) -> Iterator[Row]:
+    """A repeated header starts a new list if most atoms come again under it. Otherwise it starts a new page."""
+    seen, suffix = set[tuple[str, ...]](), ""
+    for line, group in groupby(rows, lambda row: row.header_line):
+        section = list(group)
+        if line:
+            atoms = {(row.list_name, row.chain, row.residue, row.atom) for row in section if row.is_backbone_shift}
+            if 2 * len(atoms & seen) > min(len(atoms), len(seen)):
+                seen, suffix = set(), f" table at line {line}"
+            seen |= atoms
+        yield from (row._replace(list_name=(row.list_name + suffix).strip()) if suffix else row for row in section)
+
+
 def _choose_list(lists: dict[str, list[Row]], wanted: str | int | None, source: str) -> list[Row]:
     names = list(lists)
     choices = listed((f"{number} ({name or 'unnamed'})" for number, name in enumerate(names, 1)), most=6)
@@ -79,7 +93,7 @@ def _choose_list(lists: dict[str, list[Row]], wanted: str | int | None, source: 
         raise InputError(f"no backbone shifts; it needs {', '.join(NUCLEI)}, and has {atoms or 'no values'}")
     if wanted is None:
         if len(names) > 1:
-            taken = f"{names.index(usable[0]) + 1} ({usable[0]})"
+            taken = f"{names.index(usable[0]) + 1} ({usable[0] or 'unnamed'})"
             logger.warning(
                 "%s: took list %s of %d; choose with --shift-list from %s", source, taken, len(names), choices
             )

@@ -39,6 +39,7 @@ class Row(NamedTuple):
     value: str = ""
     author_resnum: str = ""
     list_name: str = ""
+    header_line: int = 0  # in a table, which may repeat its header for a new page or a new list
 
     @property
     def is_backbone_shift(self) -> bool:

@@ -81,7 +81,7 @@ def find_layout(line: str, below: list[str], delimiter: str) -> Layout | None:
     if {"atom", "value"} <= columns.keys():
         return Layout(delimiter, header, columns, {})
     atoms = {
-        column: re.sub(r"(?i)ppm|shifts?|δ|[\s_()\[\]/]", "", title) or "untitled"
+        column: re.sub(r"(?i)\(i\)|ppm|shifts?|δ|[\s_()\[\]/]", "", title) or "untitled"
         for column, title in enumerate(header)
         if column not in columns.values()
     }
@@ -89,17 +89,35 @@ def find_layout(line: str, below: list[str], delimiter: str) -> Layout | None:
     return Layout(delimiter, header, columns, atoms) if is_wide else None
 
 
+def _check_titles(layout: Layout, line: int) -> None:
+    """Lists that lie side by side would be merged, or all but one lost. Glycine may have two columns titled HA."""
+    _, header, columns, atoms = layout
+    values = [column for column, atom in atoms.items() if backbone_nucleus(atom) not in (None, "HA")]
+    for column in values if atoms else [columns["value"]]:
+        if header.count(header[column]) > 1:
+            raise InputError(f"line {line}: two columns are titled {header[column]}; keep one list, or rename one")
+
+
 def read_rows(lines: list[str], start: int, layout: Layout) -> Iterator[Row]:
     """The shifts in the lines after the first `start`."""
     delimiter, header, columns, atoms = layout
+    header_line = start
+    _check_titles(layout, start)
     for number, line in enumerate(lines[start:], start + 1):
         place = f"line {number}"
         try:
             cells = split_cells(line, delimiter)
         except csv.Error as error:
             raise InputError(f"{place}: {error}; save the table again as CSV") from None
+        if cells == header:
+            header_line = number
+            continue
         is_comment = line.lstrip().startswith("#") and columns.get("structure") != 0
-        if is_comment or not any(cells) or cells == header:
+        if is_comment or not any(cells):
+            continue
+        if header[columns["residue"]] in cells and (later := find_layout(line, lines[number : number + 3], delimiter)):
+            _check_titles(later, number)
+            (delimiter, header, columns, atoms), header_line = later, number
             continue
         if delimiter == WHITE_SPACE and not atoms:
             if len(cells) <= max(columns.values()):
@@ -117,4 +135,4 @@ def read_rows(lines: list[str], start: int, layout: Layout) -> Iterator[Row]:
         name = " ".join((cell["structure"].removeprefix("'"), model)).strip()
         shifts = [(atom, cells[column]) for column, atom in atoms.items()] or [(cell["atom"], cell["value"])]
         for atom, value in shifts:
-            yield Row(place, chain, cell["residue"] + icode, cell["resname"], atom, value, author, name)
+            yield Row(place, chain, cell["residue"] + icode, cell["resname"], atom, value, author, name, header_line)

@@ -20,6 +20,8 @@ def read_talos(lines: list[str]) -> Iterator[Row]:
             match line.upper().split():
                 case ["VARS", *titles] if header is None:
                     header = (index + 1, " ".join(titles))
+                case ["VARS", *titles]:
+                    body[index] = " ".join(titles)
                 case ["DATA", "SEQUENCE", *blocks]:
                     sequence += blocks
                 case ["DATA", "FIRST_RESID", number] if re.fullmatch(r"-?\d{1,9}", number):

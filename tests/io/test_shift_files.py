@@ -315,3 +315,29 @@ def test_real_files_of_every_dialect():
         number, name, atom, shift = case["probe"].split()
         assert sum(row[2] == "CA" for row in found) == int(case["count"]), case["file"]
         assert (int(number), standard_name(name), atom, float(shift)) in found, case["file"]
+
+
+def values_in(tmp_path, content, **options):
+    (tmp_path / "table").write_text(content)
+    return [(s.resnum, s.atom, s.shift) for s in read_shifts(tmp_path / "table", **options).shifts]
+
+
+@pytest.mark.parametrize("header", ["resnum resname atom shift", "VARS RESID RESNAME ATOMNAME SHIFT"])
+def test_tables_under_one_another_are_not_merged(tmp_path, caplog, header):
+    content = f"{header}\n1 M CA 54.5\n\n{header}\n1 M CA 55.5\n2 Q CA 56\n"
+    assert values_in(tmp_path, content) == [(1, "CA", 54.5)]
+    assert "took list 1" in caplog.text and "table at line 4" in caplog.text
+    assert values_in(tmp_path, content, shift_list=2) == [(1, "CA", 55.5), (2, "CA", 56)]
+
+
+@pytest.mark.parametrize("page", ["res,aa,CA,CB\n2,S,58,63\n", "res,aa,CB,CA(i)\n2,S,63,58\n"])
+def test_a_new_page_goes_on_under_its_own_header(tmp_path, page):
+    assert values_in(tmp_path, f"res,aa,CA,CB\n1,S,57,\n{page}") == [(1, "CA", 57), (2, "CA", 58), (2, "CB", 63)]
+
+
+@pytest.mark.parametrize(
+    "content", ["res,aa,CA,CB,CA,CB\n1,S,57,,58,63\n", "res,aa,atom,shift,res,aa,atom,shift\n1,S,CA,57,2,S,CA,58\n"]
+)
+def test_tables_side_by_side_are_refused(tmp_path, content):
+    with pytest.raises(InputError, match="line 1: two columns are titled"):
+        values_in(tmp_path, content)
