@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, count
 from os import PathLike
 
 import gemmi
+import numpy as np
 
 from csrestraint.errors import InputError
 from csrestraint.io.gro import gro_as_pdb, is_gro
@@ -27,6 +28,7 @@ _LONG_NAME = re.compile(rf"(\n(?:ATOM  |HETATM).{{11}})({_LONG_NAMES})".encode()
 # No program adds a letter to these names, so what follows them is a chain name of two letters.
 _LONG_CHAIN = re.compile(rb"\nATOM  .{11}(?:ALA|GLY|ILE|LEU|SER|THR|VAL)\w\w")
 _UNUSUAL_COORDS = re.compile(rb"(\n(?:ATOM|HETA).{26})(?!(?:[ \d-]{3}\d\.\d{3}){3})(.{8})(.{8})(.{8})")
+_X_FIELD = re.compile(rb"(\n(?i:ATOM|HETA).{26}).{8}")
 _NUMBER = re.compile(rb" *[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)? *")
 # gemmi stops at the first END, which VMD and `cat` put after each frame. The first look-ahead is for speed.
 _FRAME_EDGE = re.compile(rb"\n(?=[EMem])(?i:(?=MODEL\b)|(END(?:MDL)?\b).*)")
@@ -171,3 +173,21 @@ def parse_frame(text: bytes) -> list[gemmi.Structure]:
         # gemmi counts PDB lines from the start of the frame; it quotes the line as well.
         reason = re.sub(r"^Problem in line \d+: ", "", " ".join(str(error).split()))[:200]
         raise InputError(f"not a valid PDB or mmCIF structure ({reason}); check or export it again") from None
+
+
+def places_in_file(frame: bytes) -> np.ndarray:
+    """(atoms,) the place in the file's first model of each atom that `parse_frame` gives for it.
+
+    gemmi gathers a residue's scattered atoms. Serial numbers may repeat or overflow, so x carries the place.
+    """
+    places = count()
+    if is_mmcif_text(frame):
+        document = gemmi.cif.read_string(frame)
+        for column in (block.find_values("_atom_site.Cartn_x") for block in document):
+            for row in range(len(column)):
+                column[row] = str(next(places))
+        numbered = document.as_string().encode()
+    else:
+        numbered = _X_FIELD.sub(lambda found: b"%s%8d" % (found[1], next(places)), frame)
+    first = parse_frame(numbered)[0]
+    return gemmi.FlatStructure(first).pos[: first[0].count_atom_sites(), 0].argsort().argsort()

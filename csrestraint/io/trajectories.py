@@ -11,7 +11,7 @@ from csrestraint.errors import InputError
 from csrestraint.io.periodic_box import NO_BOX, box_of_cell, usable_boxes
 from csrestraint.io.structure_checks import describe_placement, find_faults
 from csrestraint.io.structure_models import ModelParser
-from csrestraint.io.structure_syntax import read_frames
+from csrestraint.io.structure_syntax import places_in_file, read_frames
 from csrestraint.io.text import blaming
 from csrestraint.io.trajectory_frames import DAMAGED, Place, trajectory_format
 
@@ -37,7 +37,10 @@ class TrajectoryReader:
         with blaming(topology_file):
             if trajectory_format(topology_file):
                 raise InputError(NEEDS_TOPOLOGY)
-            model = ModelParser(chains).models(next(read_frames(topology_file))[0])[0]
+            frame, _ = next(read_frames(topology_file))
+            if isinstance(frame, InputError):
+                raise frame
+            model = ModelParser(chains).models(frame)[0]
             if isinstance(model, InputError):
                 raise model
             self._layout, self.coords, self.atoms = model.layout, model.coords[None], len(model.layout.kept)
@@ -45,6 +48,8 @@ class TrajectoryReader:
             if faults := find_faults(self.topology, self.coords):
                 raise InputError(faults[0])
         self.notes = [*notes, *describe_placement(self.topology, others, self.coords)]
+        kept = places_in_file(frame)[model.layout.kept]
+        self._kept = slice(None) if np.array_equal(kept, np.arange(self.atoms)) else kept
         self._bonds = model.layout.backbone.bonds(model.coords)
         self._path: str | PathLike | None = None
         self._file: Any = None
@@ -58,14 +63,13 @@ class TrajectoryReader:
         """
         coords = np.zeros((len(places), *self.coords.shape[1:]), np.float32)
         boxes, faults = np.zeros((len(places), 3, 3), np.float32), {}
-        kept = slice(None) if coords.shape[1] == self.atoms else self._layout.kept
         for row, place in enumerate(places):
             if isinstance(place, InputError):
                 faults[row] = str(place)
                 continue
             try:
                 frame, boxes[row] = self._read_frame(path, kind, place)
-                coords[row] = frame[kept]
+                coords[row] = frame[self._kept]
             # biotraj's own handler of a bad DCD frame raises TypeError.
             except (OSError, RuntimeError, IndexError, TypeError):
                 faults[row], self._path = DAMAGED, None

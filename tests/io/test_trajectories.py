@@ -136,3 +136,16 @@ def test_a_real_xtc():
     structure = csr.read_structure(folder / "trajout.0.xtc", topology=folder / "first.pdb")
     angles = csr.torsion_angles(structure.topology, structure.coords)
     assert angles.shape[:2] == (501, 16) and angles[0, 5, :2].tolist() == pytest.approx([-68.0, 105.3], abs=0.2)
+
+
+@pytest.mark.parametrize("suffix", ["pdb", "cif"])
+def test_a_topology_with_scattered_atoms_fits_its_frames(tmp_path, suffix):
+    whole = csr.read_structure(save(ubiquitin(1, 12), tmp_path / "whole.pdb"))
+    top = tmp_path / f"top.{suffix}"
+    csr.write_structure(top, whole)
+    lines = top.read_text().splitlines(keepends=True)
+    rows = [row for row, line in enumerate(lines) if line.startswith("ATOM")]
+    order = np.argsort([name == "CB" for name in whole.topology.atom_names], stable=True)
+    top.write_text("".join([*lines[: rows[0]], *(lines[rows[atom]] for atom in order), *lines[rows[-1] + 1 :]]))
+    path = write_trajectory(tmp_path / "run.dcd", whole.coords[:, order].numpy())
+    assert torch.equal(csr.read_structure(path, topology=top).coords, csr.read_structure(top).coords)
