@@ -1,3 +1,4 @@
+import gzip
 import random
 import re
 
@@ -222,3 +223,20 @@ def test_the_energy_never_favours_an_incomplete_or_another_protein(tmp_path):
     scores = csr.score_models([save(model, tmp_path / f"{place}.pdb") for place, model in enumerate(models)])
     assert scores[1].rank == 1 and scores[0].energy == pytest.approx(scores[2].energy)
     assert scores[-1].rank is None and "one protein" in scores[-1].status
+
+
+@pytest.mark.parametrize(
+    ("name", "opening"), [("p.tsv", b"structure\tmodel"), ("p.csv.gz", b"structure,model"), ("p.nef.gz", b"data_")]
+)
+def test_an_output_is_what_its_name_says(run, tmp_path, name, opening):
+    assert run("predict", UBIQUITIN, *FAST, "-o", name)[0] == 0
+    data = (tmp_path / name).read_bytes()
+    assert (gzip.decompress(data) if name.endswith(".gz") else data).startswith(opening)
+    assert len(csr.read_shifts(tmp_path / name).shifts) == 447
+
+
+def test_the_summarys_parts_add_up_to_its_total(run):
+    summary = run("predict", UBIQUITIN, *FAST, *MEASURED)[1]
+    *_, by_nucleus, total = (line for line in summary.splitlines() if line.startswith("chi2"))
+    whole, offsets = map(float, re.findall(r"\d+\.\d", total)[:2])
+    assert sum(map(float, by_nucleus.split()[1:])) + offsets == pytest.approx(whole, abs=0.4)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from csrestraint.errors import InputError
 from csrestraint.io.output import check_output
 
 logger = logging.getLogger(__name__)
@@ -31,6 +32,8 @@ def build(
 
     is_mmcif(output)
     if "".join(source.split()).isalpha() and not os.path.lexists(source):
+        if model is not None:
+            raise InputError(f"{source}: no such file, and --model takes one of a table's models; a sequence has none")
         logger.info("no file has that name, so it is taken as a sequence")
         builder = Builder(source)
         angles = builder.extended[None]

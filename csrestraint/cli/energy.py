@@ -8,6 +8,7 @@ from typer import Option
 from csrestraint.cli import options
 from csrestraint.cli.messages import number, print_table
 from csrestraint.cli.models import open_inputs
+from csrestraint.cli.reports import check_formats
 from csrestraint.errors import InputError
 from csrestraint.io.output import as_text, write_table
 
@@ -49,6 +50,7 @@ def energy(
 ) -> None:
     """List SCOPE's energies, in kcal/mol, and its profile of backbone hydrogen bonds."""
     inputs = open_inputs(structures, topology, chain, stride, writes=[output])
+    check_formats(output)
     from csrestraint.devices import choose_device
     from csrestraint.energy_job import EnergyJob, fault_of
     from csrestraint.pipeline.run import run_job

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 _WORST_SHOWN = 5
 
 
-def check_formats(table: str | None, b_factors: str | None, *pictures: str | None) -> None:
+def check_formats(table: str | None, b_factors: str | None = None, *pictures: str | None) -> None:
     """Refuse, before any work is done, names that ask for a format that will not be written."""
     from csrestraint.io.folders import STRUCTURE_SUFFIX
 
     if table is not None and STRUCTURE_SUFFIX.search(table):
-        raise InputError(f"{table}: -o writes a table; for a structure with χ² as B-factors, use --b-factors")
+        raise InputError(f"{table}: -o writes a table; end the name in .csv, or see --b-factors of predict and score")
     if b_factors is not None:
         from csrestraint.io.structure_output import is_mmcif
 
@@ -71,7 +71,10 @@ def _print_fit(fit: "Fit") -> None:
     )
     per_residue = fit.terms.sum(1)
     worst = per_residue.argsort()[::-1][:_WORST_SHOWN]
-    print(f"chi2 {fit.chi2:.1f}; most from", ", ".join(f"{residues[row]} ({per_residue[row]:.1f})" for row in worst))
+    most = ", ".join(f"{residues[row]} ({per_residue[row]:.1f})" for row in worst)
+    moved = fit.chi2 - per_residue.sum()
+    of_offsets = f", of which {moved:.1f} for moving the offsets from their first estimate" * bool(moved >= 0.05)
+    print(f"chi2 {fit.chi2:.1f}{of_offsets}; most from {most}")
     if suspects := fit.suspects():
         names = (f"{residues[row]} {atom} ({-fit.errors[row, NUCLEI.index(atom)]:+.1f} ppm)" for row, atom in suspects)
         print("likely misassigned or folded, if the model is right:", listed(names, most=_WORST_SHOWN))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from csrestraint.cli import options
 from csrestraint.cli.messages import number, print_table
 from csrestraint.cli.models import RESIDUE_COLUMNS, open_inputs, print_models, residue_cells
+from csrestraint.cli.reports import check_formats
 from csrestraint.io.output import write_table
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ def torsions(
 ) -> None:
     """List backbone and side-chain torsion angles, in degrees."""
     inputs = open_inputs(structures, topology, chain, stride, writes=[output])
+    check_formats(output)
 
     from csrestraint import TORSIONS
     from csrestraint.pipeline.run import run_job

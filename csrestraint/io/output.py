@@ -1,12 +1,13 @@
 """Output that is written whole or not at all, and never over an input."""
 
 import csv
+import gzip
 import io
 import os
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
@@ -67,20 +68,31 @@ def picture_format(path: str | PathLike) -> str:
     return kind
 
 
+def format_suffix(path: str | PathLike) -> str:
+    """The suffix in lower case, or the one before .gz."""
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
 @contextmanager
-def _replacing_text(path: str | PathLike) -> Iterator[io.TextIOWrapper]:
-    with replacing(path) as file, io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="") as text:
+def replacing_text(path: str | PathLike) -> Iterator[io.TextIOWrapper]:
+    """As `replacing`, and gzipped if the name ends in .gz."""
+    gzipped = os.fspath(path).lower().endswith(".gz")
+    with (
+        replacing(path) as file,
+        gzip.GzipFile("", "wb", 3, file, mtime=0) if gzipped else nullcontext(file) as stream,
+        io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline="") as text,
+    ):
         yield text
 
 
 def write_lines(path: str | PathLike, lines: Iterable[str]) -> None:
-    with _replacing_text(path) as text:
+    with replacing_text(path) as text:
         text.writelines(f"{line}\n" for line in lines)
 
 
 def write_table(path: str | PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write CSV. Cells that hold the user's text must have been through `as_text`."""
-    with _replacing_text(path) as text:
-        writer = csv.writer(text, lineterminator="\n")
+    """Write CSV, or TSV if the name ends in .tsv. Cells that hold the user's text must have been through `as_text`."""
+    with replacing_text(path) as text:
+        writer = csv.writer(text, delimiter="\t" if format_suffix(path) == ".tsv" else ",", lineterminator="\n")
         writer.writerow(header)
         writer.writerows(rows)

@@ -7,13 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import chain, groupby
 from os import PathLike
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from csrestraint.errors import InputError
-from csrestraint.io.output import write_lines
+from csrestraint.io.output import format_suffix, write_lines
 from csrestraint.structure.residues import NUCLEI, ONE_LETTER
 from csrestraint.structure.topology import Residue
 
@@ -33,7 +32,7 @@ class PredictedList(NamedTuple):
 
 def shift_format(path: str | PathLike) -> str | None:
     """NEF, NMR-STAR or pred.tab, by the suffix; None for a CSV table."""
-    return _FORMATS.get(Path(path).suffix.lower())
+    return _FORMATS.get(format_suffix(path))
 
 
 def _atoms(residue: Residue, nucleus: str) -> tuple[str, ...]:

@@ -1,18 +1,16 @@
 """Structures written as PDB or mmCIF, through gemmi."""
 
-import gzip
 import re
 from collections.abc import Iterator
 from itertools import groupby
 from os import PathLike
-from pathlib import Path
 
 import gemmi
 import numpy as np
 from numpy.typing import ArrayLike
 
 from csrestraint.errors import InputError, require_type
-from csrestraint.io.output import replacing
+from csrestraint.io.output import format_suffix, replacing_text
 from csrestraint.structure.structure import Structure
 from csrestraint.structure.topology import Group, Topology
 
@@ -23,7 +21,7 @@ _PDB_COORDINATES = (-999.999, 9999.999)
 
 def is_mmcif(path: str | PathLike) -> bool:
     """Whether an output's name asks for mmCIF, not PDB. Raises InputError if it asks for neither."""
-    suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
+    suffix = format_suffix(path)
     if suffix not in _IS_MMCIF:
         raise InputError(f"{path}: the name does not tell the format; end it in .pdb or .cif, with .gz if you like")
     return _IS_MMCIF[suffix]
@@ -53,11 +51,8 @@ def write_structure(path: str | PathLike, structure: Structure, b_factors: Array
     coords = structure.coords.detach().cpu().reshape(-1, len(topology.atom_names), 3).numpy()
     values = np.broadcast_to(0.0 if b_factors is None else np.asarray(b_factors), coords.shape[:2])
     models = _models(_skeleton(topology, mmcif), coords, values)
-    with replacing(path) as file:
-        pieces = _mmcif_text(models) if mmcif else _pdb_text(models, len(coords) > 1)
-        gzipped = str(path).lower().endswith(".gz")
-        for piece in pieces:
-            file.write(gzip.compress(piece.encode(), 3, mtime=0) if gzipped else piece.encode())
+    with replacing_text(path) as text:
+        text.writelines(_mmcif_text(models) if mmcif else _pdb_text(models, len(coords) > 1))
 
 
 def _element(name: str, group: Group) -> gemmi.Element:
