@@ -60,7 +60,10 @@ def test_decoys_train_a_network_that_ranks_them(run, table, tmp_path):
     assert run("decoys", native, "-n", 120, "--rmsd", "0-3", "-o", "d.pdb", "--table", "rmsd.csv")[0] == 0
     status, summary, _ = run("network", "train", "d.pdb", "--reference", native, "--hidden", 2, "-o", "n.safetensors")
     assert status == 0 and "the reference has rank" in summary
-    *scored, other = table("network", "apply", "n.safetensors", "d.pdb", UBIQUITIN)
+    bare = "".join(line for line in (tmp_path / "native.pdb").read_text().splitlines(True) if " CD" not in line)
+    (tmp_path / "bare.pdb").write_text(bare)
+    *scored, other, lacking = table("network", "apply", "n.safetensors", "d.pdb", UBIQUITIN, "bare.pdb")
+    assert not lacking["rank"] and "heavy atoms fewer" in lacking["status"]
     with (tmp_path / "rmsd.csv").open() as file:
         true = [float(row["rmsd"]) for row in csv.DictReader(file)]
     errors = [abs(float(row["predicted_rmsd"]) - rmsd) for row, rmsd in zip(scored, true, strict=True)]
@@ -78,6 +81,9 @@ def test_decoys_train_a_network_that_ranks_them(run, table, tmp_path):
         (["decoys", UBIQUITIN, "-o", "x.pdb", "--rmsd", "far"], "--rmsd: cannot read"),
         (["decoys", UBIQUITIN, "-o", "x.pdb", "-n", 10**9], "ask for 1 to"),
         (["decoys", UBIQUITIN, "-o", "x.pdb", "--table", "./x.pdb"], "choose another name"),
+        (["build", "AAA", "--model", "2", "-o", "x.pdb"], "a sequence has none"),
+        (["energy", UBIQUITIN, "-o", "x.pdb"], "-o writes a table"),
+        (["torsions", UBIQUITIN, "-o", "x.cif"], "-o writes a table"),
         (["energy", UBIQUITIN, "--cutoff", "1.2"], "give 4 to 50"),
         (["energy", UBIQUITIN, "--cutoff", "9", "--all-pairs"], "leave out one"),
         (["network", "apply", UBIQUITIN, UBIQUITIN], "no profile network"),

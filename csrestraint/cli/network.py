@@ -9,6 +9,7 @@ from csrestraint.cli import options
 from csrestraint.cli.energy import AllPairs, Cutoff, Disulfides, choose_cutoff
 from csrestraint.cli.messages import number, print_table
 from csrestraint.cli.models import open_inputs
+from csrestraint.cli.reports import check_formats
 from csrestraint.errors import InputError
 from csrestraint.io.output import as_text, write_table
 
@@ -53,7 +54,7 @@ def train(
     bonded = native.topology if pairs is None else native.topology.with_disulfides(pairs)
     energy, index = ScopeEnergy(bonded, choose_cutoff(cutoff, all_pairs)), bonded.atom_index[:, :3]
     backbone = np.where(index[..., None] >= 0, native.coords[0].numpy()[index], np.nan)
-    job = EnergyJob(setup=EnergySetup.of(bonded, energy.cutoff), native=backbone, device=choose_device(device))
+    job = EnergyJob(setup=EnergySetup.for_network(bonded, energy.cutoff), native=backbone, device=choose_device(device))
     with run_job(job, inputs, workers=workers, output=output) as results:
         decoys = []
         for outcome in results.succeeded():
@@ -90,6 +91,7 @@ def apply(
 ) -> None:
     """Rank models of the network's protein by their predicted RMSD."""
     inputs = open_inputs(structures, topology, chain, stride, reads=[weights], writes=[output])
+    check_formats(output)
     import numpy as np
 
     from csrestraint import ProfileNetwork

@@ -103,7 +103,7 @@ class ProfileNetwork(torch.nn.Module):
             )
         if not (profile.total.isfinite().all() and rmsd.isfinite().all() and rmsd.std() > 1e-3 and rmsd.min() >= 0):
             raise InputError("the decoys' energies and RMSDs must be finite, and the RMSDs must differ")
-        network = cls(EnergySetup.of(energy.topology, energy.cutoff), int(profile.sections.max()), hidden)
+        network = cls(EnergySetup.for_network(energy.topology, energy.cutoff), int(profile.sections.max()), hidden)
         network.energy_range[:] = torch.stack(torch.stack([profile.vdw, profile.electrostatic]).aminmax(dim=1))
         network.input_range[:] = torch.stack(network.inputs(profile).aminmax(dim=0))
         network.largest_rmsd.fill_(rmsd.max())
