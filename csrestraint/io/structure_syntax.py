@@ -11,6 +11,7 @@ import numpy as np
 from csrestraint.errors import InputError
 from csrestraint.io.gro import gro_as_pdb, is_gro
 from csrestraint.io.text import EMPTY, NOT_TEXT, read_blocks
+from csrestraint.structure.protonation import state_name
 from csrestraint.structure.residues import RESIDUE_ALIASES
 
 # Of one PDB frame, or of a whole mmCIF or GRO file.
@@ -145,7 +146,8 @@ def _ends_within_a_line(text: bytes) -> bool:
 
 
 def _short_name(found: re.Match) -> bytes:
-    return found[1] + RESIDUE_ALIASES.get(found[2].decode(), "HOH").encode() + b" "
+    name = found[2].decode()
+    return found[1] + state_name(name, RESIDUE_ALIASES.get(name, "HOH")).encode() + b" "
 
 
 def _nan_for_text(found: re.Match) -> bytes:

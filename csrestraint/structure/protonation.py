@@ -15,12 +15,12 @@ logger = logging.getLogger(__name__)
 _NAMED_STATES = {
     name: counts
     for names, counts in {
-        "HSD HID HISD HISA": {"ND1": 1, "NE2": 0},
-        "HSP HIP HIS+ HISH": {"ND1": 1, "NE2": 1},
+        "HSD HID HISD HISA NHID CHID": {"ND1": 1, "NE2": 0},
+        "HSP HIP HIS+ HISH NHIP CHIP": {"ND1": 1, "NE2": 1},
         "ASH ASPH ASPP": {"OD2": 1},
         "GLH GLUH GLUP": {"OE2": 1},
         "LYN LSN": {"NZ": 2},
-        "CYX CYM CYSS CYS2": {"SG": 0},
+        "CYX CYM CYSS CYS2 NCYX CCYX": {"SG": 0},
     }.items()
     for name in names.split()
 }
@@ -45,12 +45,15 @@ class Site(NamedTuple):
     frame: tuple[int, ...] = ()
 
 
+def state_name(name: str, parent: str) -> str:
+    """Three letters for the protonation state that a longer name gives, or else the parent's."""
+    state = _NAMED_STATES.get(name)
+    return next((short for short, counts in _NAMED_STATES.items() if counts == state), parent)
+
+
 def short_name(residue: Residue) -> str:
     """A name of three letters for the residue's parent in its protonation state."""
-    if len(residue.name) <= 3 and not residue.modified:
-        return residue.name
-    state = _NAMED_STATES.get(residue.name)
-    return next((name for name, counts in _NAMED_STATES.items() if counts == state), residue.parent)
+    return residue.name if len(residue.name) <= 3 and not residue.modified else state_name(residue.name, residue.parent)
 
 
 def _own_hydrogens(topology: Topology, row: int) -> dict[str | None, list[int]]:

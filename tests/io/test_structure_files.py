@@ -369,3 +369,9 @@ def test_ambers_terminal_residues_belong_to_the_chain(protein, tmp_path):
 def test_a_two_letter_chain_is_not_taken_for_long_residue_names(tmp_path, chain):
     read = read_edited(tmp_path, lambda line: line[:20] + (chain if int(line[22:26]) > 9 else " Z") + line[22:])
     assert [residue.chain for residue in read.topology.residues] == ["Z"] * 9 + [chain] * 67
+
+
+@pytest.mark.parametrize(("name", "short"), [("HISH", "HSP"), ("HISD", "HSD"), ("HISE", "HIS")])
+def test_a_four_letter_name_keeps_its_protonation_state(tmp_path, name, short):
+    read = read_edited(tmp_path, lambda line: line.replace("HIS A", f"{name}A"))
+    assert read.topology.residues[67].name == short
