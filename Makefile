@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # For development only; the package itself takes a range.
 TORCH = torch==2.13.0
 
-.PHONY: demo test lint install-check weights
+.PHONY: demo test lint install-check weights statistics
 
 demo: $(VENV)/ready
 	$(BIN)/csrestraint predict examples/1ubq.pdb --shifts examples/bmr5387.str
@@ -33,6 +33,12 @@ TRAIN = OMP_NUM_THREADS=1 \
 
 weights: $(VENV)/ready
 	$(MAKE) --jobs 2 train-accurate train-fast train-sparta
+
+# In this order, since the ranker weighs the other three.
+statistics: $(VENV)/ready
+	for name in torsions contacts neighbourhoods ranker; do \
+		OMP_NUM_THREADS=1 $(BIN)/python tools/fit_$$name.py $(MANIFEST) || exit; \
+	done
 
 train-%:
 	$(TRAIN) --predictor $* --output weights/$*.safetensors

@@ -117,13 +117,16 @@ class ScoreJob(ShiftJob):
         keys = [f"+{residue.label}" for residue in topology.residues]
         for their_row, row in zip(theirs, ours, strict=True):
             keys[row] = first.residues[their_row].label
+        # A side chain that is left out cannot clash, so lacking atoms is charged like lacking the residue.
+        whole = {row: f"{key} atoms" for row, key in enumerate(keys) if topology.is_complete[row]}
         ranker = Ranker(topology).to(self.device)
         splitter = BatchSplitter(batch_size(len(keys), self.device), self.device)
 
         def measure(coords: Tensor) -> Findings:
             (energies,) = splitter.run(lambda batch: [ranker(batch)], coords)
-            charges = energies.nan_to_num(-math.inf).amax(0).clamp(min=-_RESIDUE_CHARGE) + _RESIDUE_CHARGE
-            return Findings({"energy": energies.sum(1)}, {"energy": dict(zip(keys, charges.tolist(), strict=True))})
+            worst = (energies.nan_to_num(-math.inf).amax(0) + _RESIDUE_CHARGE).clamp(min=0).tolist()
+            charges = dict(zip(keys, worst, strict=True)) | {key: worst[row] for row, key in whole.items()}
+            return Findings({"energy": energies.sum(1)}, {"energy": charges})
 
         return measure
 

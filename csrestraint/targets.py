@@ -82,7 +82,7 @@ def _report_offsets(source: str, offsets: np.ndarray, variances: np.ndarray) -> 
         if variance
     ]
     notable = (offsets**2 > _NOTABLE_OFFSET**2 * variances).any()
-    added = f"offsets added to the shifts, in ppm: {', '.join(parts) or 'none'}"
+    added = f"offsets added to the shifts, in ppm, before each model refines them: {', '.join(parts) or 'none'}"
     if notable:
         logger.warning(f"{source}: looks mis-referenced; {added}")
     else:

@@ -11,6 +11,7 @@ from scipy.stats import spearmanr
 import csrestraint as csr
 from csrestraint.decoys import backbone_atoms
 from csrestraint.energy.ranker import TermWeights
+from csrestraint.energy.torsion_statistics import angles_of
 from csrestraint.geometry.superposition import rmsd
 from csrestraint.io.energy_table import SHIFT_WEIGHT
 from csrestraint.prediction.weights import load_network, make_network
@@ -60,7 +61,7 @@ def roughened(topology, decoys):
 
 def unpacked(ranker, decoys):
     """With each side chain in the likeliest well for its backbone, as programs that model the fold alone leave it."""
-    angles = csr.torsion_angles(ranker.topology, decoys).deg2rad().nan_to_num()
+    angles = angles_of(ranker.topology, decoys)
     rotamers = ranker.statistics.rotamers(angles)
     wells = rotamers.log_weights.argmax(-1)[..., None, None].expand(-1, -1, -1, 2, 1)
     changes = torch.zeros_like(angles)

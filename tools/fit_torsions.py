@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from fitting import ship, start
 
-from csrestraint import torsion_angles
 from csrestraint.energy.torsion_network import SYMMETRIES, TorsionNetwork
+from csrestraint.energy.torsion_statistics import angles_of
 from csrestraint.geometry.kinematics import turnable_torsions
 from csrestraint.prediction.network import TYPICAL_ERRORS
 from csrestraint.prediction.point_types import residue_types
@@ -25,7 +25,7 @@ def prepare(example, method, predictor):
     statistics = (values.double().numpy() for values in (predictor.mean_covariance, predictor.secondary_spread))
     offsets = estimate_offsets(secondary.numpy()[~topology.is_cysteine], *statistics).offsets @ REFERENCES
     types = residue_types(topology)
-    angles = torsion_angles(topology, example.coords).deg2rad().nan_to_num()
+    angles = angles_of(topology, example.coords)
     angles[:, 3:] *= torch.tensor(SYMMETRIES[types])
     return (
         torch.tensor(types),

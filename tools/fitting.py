@@ -8,6 +8,7 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
+from csrestraint.allocator import reuse_freed_memory
 from csrestraint.energy.weights import shipped_path
 from csrestraint.io.manifest import read_manifest
 from csrestraint.io.output import replacing
@@ -25,6 +26,7 @@ def start(description):
     manifest = parser.parse_args().manifest
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
+    reuse_freed_memory()
     with manifest.open(newline="") as file:
         methods = {manifest.parent / row["structure"]: row["method"] for row in csv.DictReader(file)}
     rows, kinds = read_manifest(manifest), defaultdict(set)

@@ -41,34 +41,45 @@ def refine(
     """Refine models in torsion space against their shifts. Ctrl-C writes the best so far."""
     check_output(output, [structure, shifts, sequence, predictor])
     import csrestraint as csr
+    from csrestraint.io.structure_files import read_model_runs
     from csrestraint.io.structure_output import check_writable
 
-    start = csr.read_structure(structure, chains=options.parse_chains(chain))
-    if (pairs := options.parse_disulfides(disulfides)) is not None:
-        start = csr.Structure(start.topology.with_disulfides(pairs), start.coords)
-    check_writable(output, start)
+    runs, pairs = read_model_runs(structure, options.parse_chains(chain)), options.parse_disulfides(disulfides)
+    for place, run in enumerate(runs):
+        check_writable(output, run)
+        if pairs is not None:
+            runs[place] = csr.Structure(run.topology.with_disulfides(pairs), run.coords)
+            for bond in sorted(set(run.topology.disulfides) - set(runs[place].topology.disulfides)):
+                ends = " and ".join(str(run.topology.residues[row]) for row in bond)
+                logger.warning(f"{structure}: --disulfides leaves out the bond between {ends}, so it will open")
+    measured, results = csr.read_shifts(shifts, sequence=sequence, shift_list=shift_list), []
     try:
-        result = csr.refine(
-            start,
-            csr.read_shifts(shifts, sequence=sequence, shift_list=shift_list),
-            predictor,
-            shift_weight=shift_weight,
-            tether=tether,
-            move=",".join(move) if move else None,
-            free=free,
-            seed=seed,
-            device=device,
-            offsets=options.parse_by_nucleus(offsets, "--offsets"),
-            deuterated=deuterated,
-        )
+        for run in runs:
+            result = csr.refine(
+                run,
+                measured,
+                predictor,
+                shift_weight=shift_weight,
+                tether=tether,
+                move=",".join(move) if move else None,
+                free=free,
+                seed=seed,
+                device=device,
+                offsets=options.parse_by_nucleus(offsets, "--offsets"),
+                deuterated=deuterated,
+            )
+            results.append(result)
     except csr.RefinementInterrupted as stop:
         logger.warning(f"{output}: interrupted, so it has each model at its best so far")
-        result = stop.result
-    csr.write_structure(output, result)
-    free_title = f"mean |z| of {result.free_shifts} free shifts"
-    print_table(("model", "chi2", free_title, "clashes", "Ramachandran outliers", "moved, Å"), _quality_rows(result))
-    print("\nResidues that changed most" + (", on average:" if len(result.coords) > 1 else ":"))
-    print_table(("residue", "CA, Å", "phi", "psi", "chi1"), _change_rows(result))
+        results.append(stop.result)
+    csr.write_structure(output, [*results, *runs[len(results) :]])
+    free_title = f"mean |z| of {results[0].free_shifts} free shifts"
+    rows = enumerate((row for result in results for row in _quality_rows(result)), 1)
+    header = ("model", "chi2", free_title, "clashes", "Ramachandran outliers", "moved, Å")
+    print_table(header, ((model, *cells) for model, cells in rows))
+    count = len(results[0].coords)
+    print("\nResidues that changed most" + (f", on average over models 1 to {count}:" if count > 1 else ":"))
+    print_table(("residue", "CA, Å", "phi", "psi", "chi1"), _change_rows(results[0]))
 
 
 def _quality_rows(result: "Refinement") -> Iterator[tuple]:
@@ -77,7 +88,7 @@ def _quality_rows(result: "Refinement") -> Iterator[tuple]:
             [number(values[model].item(), digits) for values in pair]
             for *pair, digits in zip(result.before, result.after, (1, 2, 0, 0), strict=True)
         ]
-        yield model + 1, *(" -> ".join(filter(None, pair)) for pair in cells), number(moved, 2)
+        yield *(" -> ".join(filter(None, pair)) for pair in cells), number(moved, 2)
 
 
 def _change_rows(result: "Refinement") -> Iterator[tuple]:

@@ -18,6 +18,7 @@ from csrestraint.structure.topology import Topology
 # In Å: two atoms that are this much nearer than their closest approach clash.
 CLASH_OVERLAP = 0.4
 _BOND_REACH = 3.85
+_LOCAL_APPROACH = 3.0
 _BURIAL_FADING = 4.6
 _FIRST_SIDE_CHAIN_COLUMN = 6  # past CB
 # The class of each separation along the chain, up to "further"; -1 within a residue.
@@ -44,6 +45,20 @@ def _base_columns() -> np.ndarray:
 _BASE_COLUMNS = _base_columns()
 
 
+def _local_pairs(topology: Topology) -> tuple[np.ndarray, np.ndarray]:
+    """Atoms (2, pairs) four or more bonds apart that the lists leave out, and the residue (pairs,) of the second."""
+    index, find = topology.atom_index, topology.find_atoms
+    swinging = index[:, _FIRST_SIDE_CHAIN_COLUMN:].T
+    swinging = np.where(topology.amino_acids == AMINO_ACIDS.index("PRO"), -1, swinging)
+    names = np.array([*topology.atom_names, ""])[swinging]
+    beyond_gamma = np.where(np.char.find(names, "G") == 1, -1, swinging)
+    pairs = [(atoms, find("O")) for atoms in (*swinging, find("O", 1), find("CB", 1))]
+    pairs += [(atoms, find(name)) for atoms in beyond_gamma for name in ("N", "C")]
+    ends = np.array(pairs).transpose(1, 0, 2)
+    present = (ends >= 0).all(0)
+    return ends[:, present], np.nonzero(present)[1]
+
+
 class ContactList(NamedTuple):
     """Pairs of points, which are counted through all conformers."""
 
@@ -65,7 +80,8 @@ class ContactTerms(NamedTuple):
 class Contacts(Buffers):
     """The contact terms of a topology, over its points: the heavy atoms, then the placed amide protons.
 
-    Pairs within a residue, and between the backbones of adjacent ones, are left to the torsion statistics.
+    Pairs within a residue, and between the backbones of adjacent ones, only repel: the rest is left to the torsion
+    statistics.
 
     Attributes:
         rows, types: (points,) each one's residue and class.
@@ -87,6 +103,7 @@ class Contacts(Buffers):
         partners = np.full(self.residues, -1)
         for pair in topology.disulfides:
             partners[list(pair)] = pair[::-1]
+        local_ends, local_rows = _local_pairs(topology)
         protons = (0, len(amide_rows))
         all_rows = np.append(rows, amide_rows)
         self.keep(
@@ -101,9 +118,12 @@ class Contacts(Buffers):
             donates=np.isin(types, DONORS).astype(int),
             accepts=np.isin(types, ACCEPTORS).astype(int),
             separation_classes=_SEPARATION_CLASSES,
+            local_ends=local_ends,
+            local_rows=local_rows,
             approaches=CLOSEST_APPROACHES.ravel(),
         )
-        self._polynomials = None if potential.shared.requires_grad else potential.polynomials()
+        fixed = None if potential.shared.requires_grad else potential.polynomials()
+        self.register_buffer("_polynomials", fixed, persistent=False)
 
     def points(self, xyz: Tensor) -> Tensor:
         """(3, conformers, points) of conformers (3, conformers, atoms), in Å."""
@@ -139,7 +159,7 @@ class Contacts(Buffers):
         flat = points.flatten(1)
         x, y, z = (axis.index_select(0, pairs.ends[0]) - axis.index_select(0, pairs.ends[1]) for axis in flat)
         distances = length(torch.stack([x, y, z]))
-        polynomials = self.potential.polynomials() if self._polynomials is None else self._polynomials.to(flat)
+        polynomials = self.potential.polynomials() if self._polynomials is None else self._polynomials
         packing = self.potential.pair_energy(polynomials, pairs.kinds, distances)
 
         own = pairs.bond_ends % len(self.rows)
@@ -149,6 +169,15 @@ class Contacts(Buffers):
         cosines = dot(unit(ends - take(xyz.flatten(1), bases).mean(1)), unit(across))
         bonds = self.potential.bond_energy(take(self.types, own), cosines, length(across[:, 0]))
         return distances, (pairs.approaches - distances).relu().square(), packing, bonds
+
+    def _local_overlaps(self, xyz: Tensor) -> Tensor:
+        """(conformers, local pairs) in Å²."""
+        first, second = take(xyz, self.local_ends).unbind(2)
+        return (_LOCAL_APPROACH - length(first - second)).relu().square()
+
+    def local_repulsion(self, xyz: Tensor) -> Tensor:
+        """(conformers, residues) the squared overlaps within each residue and with the next one's backbone, in Å²."""
+        return xyz.new_zeros(xyz.shape[1], self.residues).index_add(1, self.local_rows, self._local_overlaps(xyz))
 
     def forward(self, xyz: Tensor, points: Tensor, pairs: ContactList) -> ContactTerms:
         """The terms of conformers (3, conformers, atoms) in Å, given their `points` and a list that holds."""
@@ -161,7 +190,8 @@ class Contacts(Buffers):
         counts = by_point(fade(distances, _BURIAL_FADING, CUTOFF))
         halves = [by_point(overlaps) / 2, by_point(packing) / 2, by_point(bonds, pairs.bond_ends) / 2]
         terms = torch.stack([*halves, self.potential.burial_energy(self.types, counts)])
-        return ContactTerms(*terms.new_zeros(*terms.shape[:2], self.residues).index_add(2, self.rows, terms))
+        repulsion, *others = terms.new_zeros(*terms.shape[:2], self.residues).index_add(2, self.rows, terms)
+        return ContactTerms(repulsion + self.local_repulsion(xyz), *others)
 
     @torch.no_grad()
     def count_clashes(self, xyz: Tensor) -> Tensor:
@@ -170,4 +200,5 @@ class Contacts(Buffers):
         pairs = self.find(points)
         heavy = (pairs.ends % len(self.rows) < len(self.atoms)).all(0)
         clashing = heavy & (self.pair_terms(xyz, points, pairs)[1] > CLASH_OVERLAP**2)
-        return torch.bincount(pairs.ends[0, clashing] // len(self.rows), minlength=xyz.shape[1])
+        local = (self._local_overlaps(xyz) > CLASH_OVERLAP**2).sum(1)
+        return local + torch.bincount(pairs.ends[0, clashing] // len(self.rows), minlength=xyz.shape[1])

@@ -11,10 +11,9 @@ from csrestraint.energy.contacts import Contacts
 from csrestraint.energy.dssp import BackboneHydrogenBonds
 from csrestraint.energy.neighbourhoods import Neighbourhoods, Preferences
 from csrestraint.energy.torsion_network import TorsionNetwork
-from csrestraint.energy.torsion_statistics import TorsionStatistics
+from csrestraint.energy.torsion_statistics import TorsionStatistics, angles_of
 from csrestraint.energy.weights import load_shipped
 from csrestraint.errors import require_type
-from csrestraint.geometry.torsions import torsion_angles
 from csrestraint.structure.topology import Topology
 
 
@@ -69,6 +68,7 @@ class Ranker(Module):
     It computes in its own dtype and on its own device, and answers in the caller's.
     """
 
+    @torch.inference_mode(False)  # tensors made in that mode could never serve a gradient
     def __init__(self, topology: Topology) -> None:
         super().__init__()
         require_type(topology, Topology, "pass read_structure(path).topology")
@@ -83,7 +83,7 @@ class Ranker(Module):
         require_type(coords, Tensor, "convert an array with torch.as_tensor")
         self.topology.check_shape(coords.shape)
         batch = coords.reshape(-1, *coords.shape[-2:]).to(self.weights.means)
-        xyz, angles = batch.permute(2, 0, 1), torsion_angles(self.topology, batch).deg2rad().nan_to_num()
+        xyz, angles = batch.permute(2, 0, 1), angles_of(self.topology, batch)
         points = self.contacts.points(xyz)
         near, statistics = self.contacts(xyz, points, self.contacts.find(points)), self.statistics
         counts = self.neighbourhoods(xyz)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from csrestraint.energy.torsion_network import SYMMETRIES, Mixture, TorsionNetwork
 from csrestraint.geometry.kinematics import turnable_torsions
+from csrestraint.geometry.torsions import torsion_angles
 from csrestraint.prediction.buffers import Buffers
 from csrestraint.prediction.point_types import residue_types
 from csrestraint.structure.residues import NUCLEI
@@ -18,8 +19,18 @@ _OMEGA_SPREAD = math.radians(6.0)
 OUTLIER_ENERGY = 3.0
 
 
+def is_standard(topology: Topology) -> np.ndarray:
+    """(residues,) whether the residue has the shape of its parent, as selenomethionine does."""
+    return np.array([not residue.modified or residue.name == "MSE" for residue in topology.residues])
+
+
+def angles_of(topology: Topology, coords: Tensor) -> Tensor:
+    """(..., residues, 7) in radians, and 0 where undefined, of coords (..., atoms, 3)."""
+    return torsion_angles(topology, coords).deg2rad().nan_to_num()
+
+
 class TorsionStatistics(Buffers):
-    """The distributions for one topology. Angles are (..., residues, 7) in radians, and 0 where undefined.
+    """The distributions for one topology. Angles are as `angles_of` gives them.
 
     Args:
         shifts: (residues, nuclei) referenced, in ppm; NaN where there is none. They sharpen the distributions.
@@ -34,8 +45,11 @@ class TorsionStatistics(Buffers):
     ) -> None:
         super().__init__()
         self.network, types = network, residue_types(topology)
-        standard = np.array([not residue.modified or residue.name == "MSE" for residue in topology.residues])
-        self.keep(types=types, present=turnable_torsions(topology).T & standard, symmetries=1.0 * SYMMETRIES[types].T)
+        self.keep(
+            types=types,
+            present=turnable_torsions(topology).T & is_standard(topology),
+            symmetries=1.0 * SYMMETRIES[types].T,
+        )
         self.to(network.medians)
         linked = torch.tensor(topology.linked, device=self.types.device)
         state = network(self.types, linked, network.medians.new_full((len(types), len(NUCLEI)), torch.nan))

@@ -6,13 +6,13 @@ from typing import TypeVar
 import safetensors.torch
 import torch
 
-from csrestraint.prediction import weights
+from csrestraint.prediction.weights import SHIPPED
 
 Fitted = TypeVar("Fitted", bound=torch.nn.Module)
 
 
 def shipped_path(kind: type[torch.nn.Module]) -> Path:
-    return weights._SHIPPED / f"{kind.FILE}.safetensors"  # type: ignore[attr-defined]
+    return SHIPPED / f"{kind.FILE}.safetensors"  # type: ignore[attr-defined]
 
 
 def load_shipped(kind: type[Fitted]) -> Fitted:

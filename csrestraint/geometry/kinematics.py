@@ -121,6 +121,10 @@ class Kinematics(torch.nn.Module):
         spin, slide = ((turns * part[..., None, :, :]).sum(-2) for part in self._starting_twists(start))
         return self._carry(start, transforms), torch.cat([spin, slide + _cross(shifts, spin)], -2).mT
 
+    def limited(self, step: Tensor, most: float) -> Tensor:
+        """A step (conformers, joints), shortened so that no joint turns by more than `most` radians."""
+        return step * (most / (step.abs() * ~self.slides).amax(1, keepdim=True)).clamp(max=1)
+
     def sum_subtrees(self, values: Tensor) -> Tensor:
         """For values (conformers, joints + 1, ...), each joint's sum with all that hang on it. The root's is void."""
         parents = self.parents
@@ -193,7 +197,18 @@ def _hosts(topology: Topology, coords: Tensor) -> np.ndarray:
     distances = np.linalg.norm(xyz[index[rows]] - xyz[riders, None], axis=-1)
     hosts[riders] = rows * MOST_HEAVY_ATOMS + np.where(index[rows] >= 0, distances, np.inf).argmin(1)
 
-    others = np.flatnonzero((hosts < 0) & np.array(list(map(is_heavy, topology.atom_names))))
+    heavy = np.array(list(map(is_heavy, topology.atom_names)))
+    # The far end of an unknown side chain may lie nearest to the backbone, so there hosts are passed along the bonds.
+    for group in np.unique(groups[riders[heavy[riders]]]):
+        atoms = np.array(topology.groups[group].atoms)
+        apart, waiting = np.linalg.norm(xyz[atoms, None] - xyz[atoms], axis=-1), np.isin(atoms, riders)
+        apart[~heavy[atoms]] += apart.max()  # hydrogens last
+        while waiting.any():
+            open_pairs = np.where(waiting[:, None] & ~waiting & heavy[atoms], apart, np.inf)
+            rider, host = divmod(int(open_pairs.argmin()), len(atoms))
+            hosts[atoms[rider]], waiting[rider] = hosts[atoms[host]], False
+
+    others = np.flatnonzero((hosts < 0) & heavy)
     is_end = np.zeros(index.shape, bool)
     is_end[:, 0], is_end[:, 2] = ~topology.bonded(-1), ~topology.bonded(1)
     ends = np.flatnonzero(is_end & (index >= 0))

@@ -14,8 +14,9 @@ from csrestraint.geometry.vectors import dot
 
 # A vector register of float32.
 _SLOT_MULTIPLE = 8
-# Below this many partners, comparing all pairs beats sorting them into cells.
-_ALL_PAIRS_LIMIT = 1500
+# Comparing all pairs beats sorting into cells below this many partners, and for a long cutoff, at which the cells
+# fill up, below this many for each Å³ of its cube.
+_ALL_PAIRS_LIMIT, _ALL_PAIRS_BY_VOLUME = 1500, 20
 # In Å from the middle along any axis. Within it, float32 gives a distance of 4 Å to a few 0.0001 Å.
 _SINGLE_PRECISION_REACH = 50.0
 # Cells along an axis. Points past the last one share it, which costs time and loses no pair.
@@ -60,7 +61,7 @@ def find_pairs(centres: Tensor, partners: Tensor, cutoff: float, wanted: Callabl
     conformers = math.prod(centres.shape[1:-1])
     centres = centres.reshape(3, conformers, centres.shape[-1])
     partners = partners.reshape(3, conformers, partners.shape[-1])
-    if partners.shape[-1] > _ALL_PAIRS_LIMIT:
+    if partners.shape[-1] > max(_ALL_PAIRS_LIMIT, 0 if wanted else _ALL_PAIRS_BY_VOLUME * min(cutoff, 8) ** 3):
         parts = _compare_in_cells(centres, partners, cutoff)
     else:
         parts = _compare_all(centres, partners, cutoff, wanted() if wanted else None)

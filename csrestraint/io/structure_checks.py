@@ -10,7 +10,7 @@ from csrestraint.errors import InputError
 from csrestraint.geometry.neighbours import find_pairs
 from csrestraint.io.periodic_box import squares
 from csrestraint.structure.assembly import disulfide_shares
-from csrestraint.structure.residues import BACKBONE, HEAVY_ATOMS, SHORTEST_MEDIAN_BOND, WATERS, is_heavy
+from csrestraint.structure.residues import BACKBONE, SHORTEST_MEDIAN_BOND, WATERS, is_heavy
 from csrestraint.structure.topology import Group, Topology, name_residues
 
 # Distances in Å.
@@ -21,7 +21,6 @@ _SUPERPOSED = 2.0  # between the CA of two residues
 _LIGAND_CONTACT = 4.5
 
 _OXT = BACKBONE.index("OXT")
-_HEAVY_ATOM_COUNTS = np.array([len(atoms) - 1 for atoms in HEAVY_ATOMS.values()])  # without OXT
 
 
 def check_repeats(groups: Sequence[Group], names: Sequence[str], coords: np.ndarray) -> Iterator[str]:
@@ -89,13 +88,13 @@ def describe_topology(topology: Topology) -> Iterator[str]:
     """Notes on chain breaks, missing atoms and modified residues."""
     residues, backbone = topology.residues, topology.has_backbone
     same_chain = np.array([row > 0 and residues[row - 1].chain == r.chain for row, r in enumerate(residues)])
-    complete = np.delete(topology.atom_index >= 0, _OXT, axis=1).sum(1) == _HEAVY_ATOM_COUNTS[topology.amino_acids]
+
     modified = np.array([residue.modified for residue in residues])
     names = ", ".join(sorted({f"{r.name} as {r.parent}" for r in residues if r.modified}))
     yield from _note(topology, same_chain & ~topology.linked, "the chain breaks before")
     yield from _note(topology, ~backbone, "no shifts are predicted where N, CA or C is missing")
     yield from _note(
-        topology, backbone & ~complete & ~modified, "atoms are missing, so predictions are less certain, in"
+        topology, backbone & ~topology.is_complete & ~modified, "atoms are missing, so predictions are less certain, in"
     )
     yield from _note(topology, modified, f"modified residues are treated as their parents ({names})")
 
@@ -126,4 +125,6 @@ def describe_placement(topology: Topology, others: Sequence[Group], coords: np.n
         near = np.zeros(len(residues), bool)
         near[np.nonzero(present)[0][centre.numpy()]] = True
         names = ", ".join(sorted({ligand_atoms[place][1] for place in partner.tolist()}))
-        yield from _note(topology, near, f"ligands and nucleic acids are ignored ({names}), which may affect")
+        yield from _note(
+            topology, near, f"ligands and nucleic acids are ignored in shifts and energies ({names}), which may affect"
+        )

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from itertools import islice
+from itertools import groupby, islice
 from os import PathLike
 
 import numpy as np
@@ -51,10 +51,28 @@ def read_structure(
         for note in reader.notes:
             logger.warning(f"{topology}: {note}")
     with blaming(path), np.errstate(all="ignore"):
-        structure, notes = _read_frames(path, kind, reader, stride) if kind else _read_models(path, chains, stride)
+        if kind:
+            structure, notes = _read_frames(path, kind, reader, stride)
+        else:
+            structure, notes = _join(_read_models(path, chains, stride), stride)
     for note in notes:
         logger.warning(f"{path}: {note}")
     return structure
+
+
+def read_model_runs(path: str | PathLike, chains: Iterable[str] | None = None) -> list[Structure]:
+    """A structure for each run of models with the same atoms, so that none loses its own ligands or waters."""
+    if trajectory_format(path):
+        raise InputError(f"{path}: is a trajectory; give the models as a PDB or mmCIF file")
+    runs, before = [], 0
+    with blaming(path), np.errstate(all="ignore"):
+        for _, run in groupby(_read_models(path, chains, 1), lambda model: model.layout.labels.tobytes()):
+            structure, notes = _join(list(run), 1, before)
+            runs.append(structure)
+            before += len(structure.coords)
+            for note in notes:
+                logger.warning(f"{path}: {note}")
+    return runs
 
 
 def check_stride(stride: int) -> None:
@@ -72,16 +90,20 @@ def _refuse(faults: dict[int, str], stride: int) -> None:
         raise InputError(f"model {min(faults) * stride + 1}, {faults[min(faults)]}")
 
 
-def _read_models(path: str | PathLike, chains: Iterable[str] | None, stride: int) -> tuple[Structure, list[str]]:
+def _read_models(path: str | PathLike, chains: Iterable[str] | None, stride: int) -> list[Model]:
     parser, models, positions = ModelParser(chains), list[Model](), 0
     for model in islice((model for frame, _ in read_frames(path) for model in parser.models(frame)), 0, None, stride):
         if isinstance(model, InputError):
             raise InputError(f"model {len(models) * stride + 1}, {model}") if models else model
         models.append(model)
         _check_positions(positions := positions + len(model.coords))
+    return models
+
+
+def _join(models: list[Model], stride: int, before: int = 0) -> tuple[Structure, list[str]]:
     layout, coords, lost = common_atoms(models)
     topology, others, notes = layout.assemble(coords)
-    _refuse(find_faults(topology, coords), stride)
+    _refuse({before + row: fault for row, fault in find_faults(topology, coords).items()}, stride)
     notes += [f"left out {lost} atoms that some models lack"] * (lost > 0)
     notes += [MADE_WHOLE] * any(model.made_whole for model in models)
     return Structure(topology, torch.from_numpy(coords)), [*notes, *describe_placement(topology, others, coords)]

@@ -1,7 +1,7 @@
 """Structures written as PDB or mmCIF, through gemmi."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from os import PathLike
 
@@ -40,23 +40,31 @@ def check_writable(path: str | PathLike, structure: Structure) -> None:
         raise InputError(f"{path}: the residue name {long} is too long for PDB's columns; end the name in .cif")
 
 
-def write_structure(path: str | PathLike, structure: Structure, b_factors: ArrayLike | None = None) -> None:
-    """Write every model as PDB or mmCIF, by the suffix, gzipped if it ends in .gz.
+def write_structure(
+    path: str | PathLike, structure: Structure | Sequence[Structure], b_factors: ArrayLike | None = None
+) -> None:
+    """Write every model, of one structure or of several, as PDB or mmCIF by the suffix; gzipped if it ends in .gz.
 
     Args:
         b_factors: (atoms,) or (models, atoms); 0 by default.
     """
-    check_writable(path, structure)
-    topology, mmcif = structure.topology, is_mmcif(path)
-    coords = structure.coords.detach().cpu().reshape(-1, len(topology.atom_names), 3).numpy()
-    values = np.broadcast_to(0.0 if b_factors is None else np.asarray(b_factors), coords.shape[:2])
-    models = _models(_skeleton(topology, mmcif), coords, values)
+    parts, mmcif = structure if isinstance(structure, Sequence) else [structure], is_mmcif(path)
+    runs, count = [], 0
+    for part in parts:
+        check_writable(path, part)
+        coords = part.coords.detach().cpu().reshape(-1, *part.coords.shape[-2:]).numpy()
+        values = np.broadcast_to(0.0 if b_factors is None else np.asarray(b_factors), coords.shape[:2])
+        runs.append(_models(_skeleton(part.topology, mmcif), coords, values, count + 1))
+        count += len(coords)
+    models = (model for run in runs for model in run)
     with replacing_text(path) as text:
-        text.writelines(_mmcif_text(models) if mmcif else _pdb_text(models, len(coords) > 1))
+        text.writelines(_mmcif_text(models) if mmcif else _pdb_text(models, count > 1))
 
 
 def _element(name: str, group: Group) -> gemmi.Element:
     letters = re.sub("[^A-Z]", "", name)
+    if len(group.atoms) == 1 and (group.name == "UNX" or (len(group.name) <= 2 and group.name.isalpha())):
+        return gemmi.Element(group.name if len(group.name) <= 2 else "X")
     is_ion = len(group.atoms) == 1 and group.name.startswith(letters) and len(letters) == 2
     return gemmi.Element(letters[:2] if is_ion or letters.startswith(_TWO_LETTER_ELEMENTS) else letters[:1] or "X")
 
@@ -92,10 +100,12 @@ def _skeleton(topology: Topology, mmcif: bool) -> gemmi.Structure:
     return skeleton
 
 
-def _models(skeleton: gemmi.Structure, coords: np.ndarray, b_factors: np.ndarray) -> Iterator[gemmi.Structure]:
+def _models(
+    skeleton: gemmi.Structure, coords: np.ndarray, b_factors: np.ndarray, first: int
+) -> Iterator[gemmi.Structure]:
     """The skeleton, filled with each model in turn."""
     atoms = [site.atom for site in skeleton[0].all()]
-    for number, (positions, values) in enumerate(zip(coords, b_factors, strict=True), 1):
+    for number, (positions, values) in enumerate(zip(coords, b_factors, strict=True), first):
         skeleton[0].num = number
         for atom, position, value in zip(atoms, positions.tolist(), values.tolist(), strict=True):
             atom.pos.fromlist(position)

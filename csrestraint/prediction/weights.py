@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 _FAMILIES = {"sparta": (SpartaConfig, SpartaNetwork), "environment": (EnvironmentConfig, EnvironmentNetwork)}
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has the weights inside the package, and a checkout has them beside it.
-_SHIPPED = _PACKAGE / "weights" if (_PACKAGE / "weights").is_dir() else _PACKAGE.parent / "weights"
+SHIPPED = _PACKAGE / "weights" if (_PACKAGE / "weights").is_dir() else _PACKAGE.parent / "weights"
 
 
 def _family(config: object) -> str:
@@ -57,7 +57,7 @@ def load_network(predictor: str | PathLike | Network) -> Network:
     if isinstance(predictor, Network):
         return predictor
     name = str(predictor).lower()
-    path = _SHIPPED / f"{name}.safetensors" if name in PREDICTORS else Path(predictor)
+    path = SHIPPED / f"{name}.safetensors" if name in PREDICTORS else Path(predictor)
     if not path.is_file():
         raise InputError(f"no predictor {predictor}; choose {', '.join(PREDICTORS)} or a file from `csrestraint train`")
     try:

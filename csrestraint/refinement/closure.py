@@ -34,8 +34,7 @@ def follow(kinematics: Kinematics, start: Tensor, moves: Tensor, pull: Pull, ste
             (gradient,) = torch.autograd.grad(pull.energy(moves, coords), moves)
         metric = Metric(kinematics, start, moves, pull.springs, pull.stiffness)
         step = metric.moves(metric.whiten(gradient))
-        largest = (step.abs() * ~kinematics.slides).amax(1, keepdim=True)
-        moves = moves.detach() - step * (_LARGEST_TURN / largest).clamp(max=1)
-        if largest.max() < _SETTLED:
+        moves = moves.detach() - kinematics.limited(step, _LARGEST_TURN)
+        if torch.equal(kinematics.limited(step, _SETTLED), step):
             break
     return moves

@@ -1,4 +1,4 @@
-"""Wrong models that look right: as compact as their source, repacked, and relaxed out of their clashes."""
+"""Wrong models that look right: nearly as compact as their source, repacked, and relaxed out of their clashes."""
 
 from collections import deque
 

@@ -13,11 +13,12 @@ from csrestraint.structure.residues import WATERS, is_heavy
 from csrestraint.structure.topology import Topology
 
 # Springs in kT/Å², and distances in Å.
-_BOND_SPRING, _ANGLE_SPRING, _GAP_SPRING = 1000.0, 30.0, 2.0
+_BOND_SPRING, _ANGLE_SPRING, _GAP_SPRING = 1000.0, 300.0, 2.0
 _FIXED_SPRING, _PIECE_SPRING, _OBSTACLE_SPRING = 300.0, 10.0, 30.0
 _DISULFIDE, _ACROSS_DISULFIDE = 2.04, 3.05
 _LONGEST_AMIDE_BOND, _LONGEST_LINK = 1.5, 2.6
-_OBSTACLE_DISTANCE, _CORE = 3.0, 5.0
+_OBSTACLE_DISTANCE, _BETWEEN_CARBONS, _BETWEEN_HYDROGENS = 3.0, 3.4, 1.9
+_CORE = 5.0
 
 
 class Holds(Buffers):
@@ -64,6 +65,8 @@ class Holds(Buffers):
             fixing=springs,
             protein=protein,
             obstacles=obstacles,
+            hydrogens=np.flatnonzero([name.lstrip("123").startswith("H") for name in topology.atom_names]),
+            is_carbon=[name.startswith("C") for name in topology.atom_names],
             anchors=anchors,
             pieces=pieces,
             piece_shares=1 / np.bincount(pieces)[pieces],
@@ -108,25 +111,33 @@ class Holds(Buffers):
         pairs = _near_in_all(xyz, np.array(polar, int), np.array(ligands, int), _LONGEST_LINK)
         return [(*pair, _BOND_SPRING / 4, None) for pair in pairs]
 
-    def overlaps(self, xyz: Tensor, start: Tensor) -> Tensor:
-        """(conformers, atoms) the energy of atoms that have come nearer to a ligand or water than they started.
+    def _crowding(
+        self, xyz: Tensor, start: Tensor, ours: Tensor, theirs: Tensor, limit: float, carbon_limit: float
+    ) -> Tensor:
+        """(conformers, atoms) the energy of those among `ours` that are nearer to `theirs` than they may be."""
+        energy = xyz.new_zeros(xyz.shape[1:])
+        if not len(theirs):
+            return energy
+        centre, partner, _ = find_pairs(take(xyz, ours), take(xyz, theirs), carbon_limit)
+        atoms = torch.stack([ours[centre % len(ours)], theirs[partner]])
+        ends = atoms + centre // len(ours) * xyz.shape[2]
+        limits = limit + (carbon_limit - limit) * take(self.is_carbon, atoms).prod(0)
+        overlap = _distances(start.flatten(1), ends).minimum(limits) - _distances(xyz.flatten(1), ends)
+        return energy.flatten().index_add(0, ends[0], _OBSTACLE_SPRING * overlap.relu().square()).view_as(energy)
+
+    def obstruction(self, xyz: Tensor, start: Tensor) -> Tensor:
+        """(conformers, atoms) the energy of atoms that run into a ligand or water further than they started.
 
         Both arguments are (3, conformers, atoms) in Å.
         """
-        energy = xyz.new_zeros(xyz.shape[1:])
-        if not len(self.obstacles):
-            return energy
-        centre, partner, _ = find_pairs(take(xyz, self.protein), take(xyz, self.obstacles), _OBSTACLE_DISTANCE)
-        first = centre // len(self.protein) * xyz.shape[2]
-        ends = torch.stack([self.protein[centre % len(self.protein)], self.obstacles[partner]]) + first
-        overlap = _distances(start.flatten(1), ends).clamp(max=_OBSTACLE_DISTANCE) - _distances(xyz.flatten(1), ends)
-        return energy.flatten().index_add(0, ends[0], _OBSTACLE_SPRING * overlap.relu().square()).view_as(energy)
+        return self._crowding(xyz, start, self.protein, self.obstacles, _OBSTACLE_DISTANCE, _BETWEEN_CARBONS)
 
     def forward(self, xyz: Tensor) -> Tensor:
         """(conformers, atoms) in kT, for conformers (3, conformers, atoms) in Å."""
         start = self.start.permute(2, 0, 1)
         moves = xyz - start
-        energy = self.overlaps(xyz, start) + self.fixing * moves.square().sum(0) / 2
+        energy = self.obstruction(xyz, start) + self.fixing * moves.square().sum(0) / 2
+        energy = energy + self._crowding(xyz, start, self.hydrogens, self.hydrogens, *[_BETWEEN_HYDROGENS] * 2)
         stretch = _distances(xyz, self.ends) - self.lengths
         # Levels off to a steady pull, so that a bond that has far to go does not wreck the rest.
         energy = energy.index_add(1, self.ends[0], self.link_springs * 0.04 * ((1 + stretch**2 / 0.04).sqrt() - 1))

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from csrestraint.energy.contacts import CLASH_OVERLAP
 from csrestraint.refinement.closure import Pull, follow
 from csrestraint.refinement.objective import Objective, Point
 
@@ -35,7 +36,7 @@ def steer(objective: Objective, moves: Tensor, changes: Tensor, steered: Tensor,
     """
     loose = moves.new_tensor([_UNSTEERED, _UNSTEERED, _OMEGA, *[_UNSTEERED] * 4])
     stiffness = objective.on_joints(torch.where(steered, _STEERED, loose), 1e-2)
-    springs = objective.holds.springs(torch.where(_widen(steered.any(-1), 1), _NEAR_SPRING, _FAR_SPRING))
+    springs = objective.holds.springs(torch.where(_widen(steered[..., :2].any(-1), 1), _NEAR_SPRING, _FAR_SPRING))
     pull = Pull(moves + objective.on_joints(changes), stiffness, coords, springs)
     return follow(objective.kinematics, objective.start, moves, pull)
 
@@ -90,10 +91,17 @@ def judge(objective: Objective, old: Point, new: Point) -> Tensor:
     return stretch & (totals.gather(1, numbers) > -_LEAST_GAIN)
 
 
-def undo(objective: Objective, old: Point, new: Point, rejected: Tensor) -> Tensor:
-    """The moves of `new`, with the `rejected` residues (conformers, residues) as in `old`."""
-    changes = (objective.angles(old.moves) - objective.angles(new.moves)) * rejected[..., None]
-    coords = new.coords.clone()
-    anchors = objective.holds.anchors
-    coords[:, anchors] = old.coords[:, anchors].where(rejected[..., None], new.coords[:, anchors])
-    return steer(objective, new.moves, changes, rejected[..., None].expand_as(changes), coords)
+def jammed(objective: Objective, old: Point, new: Point) -> Tensor:
+    """(conformers, residues) whether the side chain has changed its rotamer and is caught in a new clash."""
+    turns = wrapped(objective.angles(new.moves) - objective.angles(old.moves))[..., 3:]
+    return (turns.abs().amax(-1) > _FAR) & (new.overlaps > old.overlaps + CLASH_OVERLAP**2)
+
+
+def undo(objective: Objective, old: Point, new: Point, stretches: Tensor, side_chains: Tensor) -> Tensor:
+    """The moves of `new`, with these residues and these side chains, (conformers, residues) each, as in `old`."""
+    steered = stretches[..., None].repeat(1, 1, objective.free.shape[1])
+    steered[..., 3:] |= side_chains[..., None]
+    changes = (objective.angles(old.moves) - objective.angles(new.moves)) * steered
+    coords, anchors = new.coords.clone(), objective.holds.anchors
+    coords[:, anchors] = old.coords[:, anchors].where(stretches[..., None], new.coords[:, anchors])
+    return steer(objective, new.moves, changes, steered, coords)

@@ -41,12 +41,7 @@ def descend(objective: Objective, moves: Tensor, steps: int) -> Iterator[Point]:
     for count in range(steps - 1):
         if count % refresh == 0:
             metric = objective.metric(point.moves)
-        step = _direction(point.gradient, history, metric, scale)
-        step = (
-            step
-            * trust
-            * (_LARGEST_TURN / (step.abs() * ~objective.kinematics.slides).amax(1, keepdim=True)).clamp(max=1)
-        )
+        step = trust * objective.kinematics.limited(_direction(point.gradient, history, metric, scale), _LARGEST_TURN)
         trial = objective(point.moves + step)
         change = trial.gradient - point.gradient
         curvature, whitened = _inner(step, change), metric.whiten(change)

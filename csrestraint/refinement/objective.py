@@ -10,14 +10,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from csrestraint.energy.contact_potential import ContactPotential
-from csrestraint.energy.contacts import ContactList, Contacts
+from csrestraint.energy.contacts import CLASH_OVERLAP, ContactList, Contacts
 from csrestraint.energy.dssp import BackboneHydrogenBonds
 from csrestraint.energy.torsion_network import TorsionNetwork
-from csrestraint.energy.torsion_statistics import TorsionStatistics
+from csrestraint.energy.torsion_statistics import TorsionStatistics, angles_of, is_standard
 from csrestraint.energy.weights import load_shipped
 from csrestraint.errors import InputError
 from csrestraint.geometry.kinematics import Kinematics
-from csrestraint.geometry.torsions import TORSIONS, torsion_angles
+from csrestraint.geometry.torsions import TORSIONS
 from csrestraint.geometry.vectors import take
 from csrestraint.refinement.holds import Holds
 from csrestraint.refinement.metric import Metric
@@ -45,11 +45,15 @@ class Point(NamedTuple):
     energy: Tensor  # in kT
     gradient: Tensor  # (joints,)
     local: Tensor  # (residues,) what changing one residue alone is judged by: its pairs count in full
+    overlaps: Tensor  # (residues,) in Å²
     user_gradient: Tensor  # (atoms, 3) of the user's terms
 
     def lower(self, other: "Point") -> "Point":
         """For each conformer, this point if its energy is lower, and otherwise `other`."""
-        chosen = self.energy < other.energy
+        return self.where(self.energy < other.energy, other)
+
+    def where(self, chosen: Tensor, other: "Point") -> "Point":
+        """This point for the `chosen` (conformers,), and `other` for the rest."""
         return Point(*(a.where(chosen.view(-1, *[1] * (a.dim() - 1)), b) for a, b in zip(self, other, strict=True)))
 
 
@@ -79,15 +83,21 @@ class Objective(torch.nn.Module):
         self.restraint: ShiftRestraint | None = None
         free = np.repeat(moving[:, None], len(TORSIONS), 1)
         free[topology.amino_acids == AMINO_ACIDS.index("PRO"), 0] = False
+        # A modified residue may have rings that its parent lacks.
+        free[~is_standard(topology)] &= np.isin(TORSIONS, ("psi", "omega"))
         self.kinematics = Kinematics(topology, start[0], free)
         self.holds = Holds(topology, start.cpu(), moving)
         self.contacts = Contacts(topology, load_shipped(ContactPotential))
         self.bonds = BackboneHydrogenBonds(topology)
         self.statistics = TorsionStatistics(topology, load_shipped(TorsionNetwork), shifts, settings.shift_statistics)
         self.to(start)
-        self.start, self.start_angles = self.holds.start, torsion_angles(topology, start).deg2rad().nan_to_num()
+        self.start, self.start_angles = self.holds.start, angles_of(topology, start)
         self.free = torch.tensor(self.kinematics.free, device=start.device)
         self.memories = start.new_tensor([settings.memory] * 2 + [0, settings.rotamer_memory] + [0] * 3)
+        rows = np.full(start.shape[1], len(free))  # the spare row takes ligands and waters
+        for row, group in enumerate(topology.residue_groups):
+            rows[group.atoms] = row
+        self._atom_rows = torch.tensor(rows, device=start.device)
         self.moving_residues = int(moving.sum())
         self.update_rotamers(self.no_moves())
         self._pairs: tuple[Tensor, ContactList] | None = None
@@ -135,12 +145,11 @@ class Objective(torch.nn.Module):
             energy = term(coords)
             if not isinstance(energy, Tensor) or energy.shape != total.shape or not energy.requires_grad:
                 raise InputError("terms: each must turn coords (models, atoms, 3) into a differentiable (models,)")
-            if not energy.isfinite().all():
-                raise InputError(
-                    "terms: one gave an energy that is not a finite number; guard its roots and logarithms"
-                )
             total = total + energy
-        return total.detach(), torch.autograd.grad(total.sum(), coords)[0]
+        (gradient,) = torch.autograd.grad(total.sum(), coords)
+        if not (total.isfinite().all() and gradient.isfinite().all()):
+            raise InputError("terms: an energy or its gradient is not a finite number; keep roots and logarithms off 0")
+        return total.detach(), gradient
 
     @torch.enable_grad()
     def forward(self, moves: Tensor) -> Point:
@@ -152,7 +161,9 @@ class Objective(torch.nn.Module):
         points = self.contacts.points(xyz)
         near = self.contacts(xyz, points, self._contact_list(points))
         bonds = weights.backbone_bonds * self.contacts.potential.backbone_bond_weight * self.bonds(xyz)
-        shared = weights.contacts * (near.packing + near.side_chain_bonds + bonds) + weights.repulsion * near.repulsion
+        # Stiffer from halfway to a clash, so that no gain elsewhere pays for one.
+        repulsion = near.repulsion + weights.wall * (near.repulsion - CLASH_OVERLAP**2 / 4).relu().square().log1p()
+        shared = weights.contacts * (near.packing + near.side_chain_bonds + bonds) + weights.repulsion * repulsion
         strays = take(xyz - self.start.permute(2, 0, 1), self.holds.anchors).square().sum(0)
         own = (
             weights.backbone * statistics.backbone(angles)
@@ -161,21 +172,29 @@ class Objective(torch.nn.Module):
             + self.memory(angles)
             + weights.contacts * near.burial
             + weights.tether * _TETHER_REACH**2 / 2 * (strays / _TETHER_REACH**2).log1p()
-            + self.by_residue(self.holds(xyz))
         )
         if weights.squeeze:
-            own = own + weights.squeeze * self.holds.remoteness(xyz)
-        energy = (own + shared).sum(1)
+            bends = (angles - self.start_angles)[..., :3].square().sum(-1)
+            own = own + weights.squeeze * self.holds.remoteness(xyz) + weights.rigidity / 2 * bends
+        held = self.holds(xyz)
+        energy, own = (own + shared).sum(1) + held.sum(1), own + self.by_residue(held)
         if self.restraint is not None:
             parts = self.restraint.breakdown(coords)
             energy, own = energy + weights.shifts * parts.chi2, own + weights.shifts * parts.per_residue
         user_energy, user_gradient = self._user_energy(coords)
         (gradient,) = torch.autograd.grad([energy.sum(), coords], moves, [None, user_gradient])
         local = (own + 2 * shared).detach()
-        return Point(moves.detach(), coords.detach(), energy.detach() + user_energy, gradient, local, user_gradient)
+        return Point(
+            moves.detach(),
+            coords.detach(),
+            energy.detach() + user_energy,
+            gradient,
+            local,
+            near.repulsion.detach(),
+            user_gradient,
+        )
 
     def by_residue(self, values: Tensor) -> Tensor:
-        """(conformers, atoms) -> (conformers, residues), summed over the heavy atoms."""
-        atoms = self.contacts.atoms
-        sums = values.new_zeros(len(values), len(self.free))
-        return sums.index_add(1, self.contacts.rows[: len(atoms)], take(values, atoms))
+        """(conformers, atoms) -> (conformers, residues), summed over each residue's atoms."""
+        sums = values.new_zeros(len(values), len(self.free) + 1)
+        return sums.index_add(1, self._atom_rows, values)[:, :-1]

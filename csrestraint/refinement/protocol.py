@@ -34,13 +34,26 @@ def improve(objective: Objective, restraint: ShiftRestraint | None) -> Iterator[
     ) -> Generator[Stage, None, Point]:
         (steps, tolerance), energies = effort, deque[Tensor](maxlen=_WINDOW + 1)
         for count, point in enumerate(descend(objective, moves, steps)):
-            yield name, done + span * count / steps, (point if best is None else point.lower(best)).coords
+            yield name, done + span * count / steps, (point if best is None else best).coords
             energies.append(point.energy)
             if count >= _WINDOW and (energies[0] - point.energy).max() < tolerance * objective.moving_residues:
                 break
         return point
 
-    best = yield from minimise(repack(objective, objective.no_moves()), _ROUGH, "Relaxing", 0, share)
+    def attempt(best: Point, moves: Tensor, name: str, done: float, hopped: bool) -> Generator[Stage, None, Point]:
+        """Repack and relax, and take back the changes that did harm."""
+        stage = (_ROUGH, name, done, share / 2, best)
+        trial = yield from minimise(repack(objective, moves), *stage)
+        stretches, side_chains = hops.judge(objective, best, trial) & hopped, hops.jammed(objective, best, trial)
+        if (stretches | side_chains).any():
+            mended = yield from minimise(hops.undo(objective, best, trial, stretches, side_chains), *stage)
+            trial = mended.where(stretches.any(1), mended.lower(trial))
+        best = trial.lower(best)
+        yield name, done + share, best.coords
+        return best
+
+    best = objective(objective.no_moves())
+    best = yield from attempt(best, best.moves, "Relaxing", 0, hopped=False)
     if (settings := objective.settings).tether < Settings.tether:
         objective.settings = settings.softened()
         (squeezed,) = deque(descend(objective, objective.no_moves(), _SQUEEZING_STEPS), maxlen=1)
@@ -49,11 +62,7 @@ def improve(objective: Objective, restraint: ShiftRestraint | None) -> Iterator[
         best = released.lower(best)
     tried = hops.nothing_tried(objective)
     for turn in range(1, _ROUNDS + 1):
-        stage = (_ROUGH, "Trying hops and rotamers", turn * share, share / 2, best)
-        trial = yield from minimise(repack(objective, hops.hop(objective, best, tried)), *stage)
-        if (rejected := hops.judge(objective, best, trial)).any():
-            trial = yield from minimise(hops.undo(objective, best, trial, rejected), *stage)
-        best = trial.lower(best)
+        best = yield from attempt(best, hops.hop(objective, best, tried), "Trying hops", turn * share, hopped=True)
     objective.restraint = restraint
     objective.update_rotamers(best.moves)
     yield from minimise(best.moves, _THOROUGH, "Minimising", 0.5, 0.5)

@@ -1,6 +1,5 @@
 """Refine models against their shifts."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from csrestraint.decoys import backbone_atoms
 from csrestraint.defaults import DEFAULT_PREDICTOR, FREE_SHARE
@@ -18,6 +18,7 @@ from csrestraint.geometry.torsions import torsion_angles
 from csrestraint.prediction.network import Network
 from csrestraint.progress import progress_bar
 from csrestraint.refinement.free_shifts import SplitShifts
+from csrestraint.refinement.hops import wrapped
 from csrestraint.refinement.objective import Objective, Term
 from csrestraint.refinement.protocol import improve
 from csrestraint.refinement.report import Refinement, assess
@@ -26,8 +27,6 @@ from csrestraint.restraint import ShiftRestraint
 from csrestraint.shifts.shift_list import ShiftList
 from csrestraint.structure.structure import Structure
 from csrestraint.structure.topology import Topology
-
-logger = logging.getLogger(__name__)
 
 # The metric of a chain is a dense matrix: its memory grows with the square of the length.
 MOST_CHAIN_RESIDUES, MOST_RESIDUES = 2000, 10_000
@@ -42,7 +41,7 @@ class RefinementInterrupted(KeyboardInterrupt):
         self.result = result
 
 
-def _check(topology: Topology, coords: torch.Tensor, shift_weight: float, tether: float, free: float) -> None:
+def _check(topology: Topology, coords: Tensor, shift_weight: float, tether: float, free: float) -> None:
     topology.check_shape(coords.shape)
     for name, value, most in (("shift weight", shift_weight, _LARGEST_WEIGHT), ("tether", tether, _LARGEST_WEIGHT)):
         if not 0 <= value <= most:
@@ -59,6 +58,7 @@ def _check(topology: Topology, coords: torch.Tensor, shift_weight: float, tether
         )
 
 
+@torch.inference_mode(False)  # it needs gradients, whatever the caller's mode
 def refine(
     structure: Structure,
     shifts: ShiftList | None,
@@ -89,8 +89,12 @@ def refine(
     require_type(structure, Structure, "pass what read_structure returns")
     topology, where = structure.topology, choose_device(device)
     _check(topology, structure.coords, shift_weight, tether, free)
-    start = structure.coords.detach().reshape(-1, *structure.coords.shape[-2:]).cpu()
+    start = structure.coords.detach().reshape(-1, *structure.coords.shape[-2:]).cpu().clone()
     moving = np.ones(len(topology.residues), bool) if move is None else topology.select(move)
+    if not moving.any():
+        raise InputError("no residue is selected to move; name some, such as 20-35")
+    if shifts is None and options:
+        raise InputError(f"{', '.join(options)}: not an option of a refinement without shifts; leave it out")
     split = None
     if shifts is not None:
         split = SplitShifts(ShiftRestraint(topology, shifts, predictor, **options).to(where), free, seed)
@@ -103,28 +107,30 @@ def refine(
         tether=tether * defaults.tether,
         memory=min(tether, 1.0) * defaults.memory,
     )
-    best = start.clone()
-    batches = torch.arange(len(start)).split(batch_size(len(moving), where))
+    # The user's terms may hold data for each model, or average over them.
+    batches = start.split(len(start) if terms else batch_size(len(moving), where))
+    best = list(batches)
     try:
         with progress_bar(len(batches)) as show:
             for done, models in enumerate(batches):
                 objective = Objective(
                     fitted.working.topology if fitted else topology,
-                    start[models].float().to(where),
+                    models.float().to(where),
                     settings,
                     moving,
                     fitted.referenced if fitted else None,
                     [terms] if callable(terms) else terms,
                 )
                 for stage, share, coords in improve(objective, fitted.working if fitted else None):
-                    best[models] = coords.to(best)
+                    best[done] = coords
                     show(done + share, stage)
     except KeyboardInterrupt:
         raise RefinementInterrupted(_summarise(topology, start, best, split)) from None
     return _summarise(topology, start, best, split)
 
 
-def _summarise(topology: Topology, start: torch.Tensor, end: torch.Tensor, split: SplitShifts | None) -> Refinement:
+def _summarise(topology: Topology, start: Tensor, batches: list[Tensor], split: SplitShifts | None) -> Refinement:
+    end = torch.cat([batch.to(start) for batch in batches])
     backbone, alphas = backbone_atoms(topology), torch.tensor(topology.find_atoms("CA"))
     return Refinement(
         topology,
@@ -133,6 +139,6 @@ def _summarise(topology: Topology, start: torch.Tensor, end: torch.Tensor, split
         after=assess(topology, end, split),
         moved=rmsd(end[:, backbone], start[:, backbone]),
         residue_moves=(end - start)[:, alphas].norm(dim=-1).where(alphas >= 0, torch.nan),
-        turns=(torsion_angles(topology, end) - torsion_angles(topology, start) + 180) % 360 - 180,
+        turns=wrapped((torsion_angles(topology, end) - torsion_angles(topology, start)).deg2rad()).rad2deg(),
         free_shifts=int(split.free.sum()) if split else 0,
     )

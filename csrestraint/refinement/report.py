@@ -9,9 +9,8 @@ from torch import Tensor
 from csrestraint.energy.contact_potential import ContactPotential
 from csrestraint.energy.contacts import Contacts
 from csrestraint.energy.torsion_network import TorsionNetwork
-from csrestraint.energy.torsion_statistics import TorsionStatistics
+from csrestraint.energy.torsion_statistics import TorsionStatistics, angles_of
 from csrestraint.energy.weights import load_shipped
-from csrestraint.geometry.torsions import torsion_angles
 from csrestraint.refinement.free_shifts import SplitShifts
 from csrestraint.structure.structure import Structure
 from csrestraint.structure.topology import Topology
@@ -53,6 +52,6 @@ def assess(topology: Topology, coords: Tensor, shifts: SplitShifts | None) -> Qu
     rows = []
     for model in coords.float().cpu()[:, None]:
         errors = shifts.errors(model) if shifts else [torch.tensor([torch.nan])] * 2
-        outliers = statistics.outliers(torsion_angles(topology, model).deg2rad().nan_to_num()).sum(1)
+        outliers = statistics.outliers(angles_of(topology, model)).sum(1)
         rows.append((*(error.cpu() for error in errors), contacts.count_clashes(model.permute(2, 0, 1)), outliers))
     return Quality(*map(torch.cat, zip(*rows, strict=True)))

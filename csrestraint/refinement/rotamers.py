@@ -15,6 +15,7 @@ _CANDIDATES = 12
 _RAREST = -6.5  # log of the least probability worth trying
 _ITERATIONS = 40
 _REPULSION = 0.5  # kT/Å²; far softer than in minimisation, which will ease a small overlap
+_OBSTACLE_SHARE = 0.1  # likewise
 _SAME_WELL = 0.6  # radians
 
 
@@ -88,9 +89,10 @@ def repack(objective: Objective, moves: Tensor) -> Tensor:
         usable[0] = True
         start = objective.start[model]
         xyz = objective.kinematics(start, moves[model] + objective.on_joints(changes)).permute(2, 0, 1)
-        obstacles = objective.by_residue(holds.overlaps(xyz, start.T[:, None].expand_as(xyz)))
+        obstacles = objective.by_residue(holds.obstruction(xyz, start.T[:, None].expand_as(xyz)))
         away = (angles[:, 3] + changes[..., 3] - objective.start_angles[model, :, 3]).cos() < 0.5
-        own = (-logs + weights.rotamer_memory * away + obstacles / 10).masked_fill(~usable, 1e4)
+        strain = _OBSTACLE_SHARE * obstacles + weights.repulsion * objective.contacts.local_repulsion(xyz)
+        own = (weights.rotamer_memory * away.to(logs) - logs + strain).masked_fill(~usable, 1e4)
         best = _mean_field(own, *_interactions(objective, xyz, usable)).argmax(0)
         results.append(objective.on_joints(changes[best, torch.arange(len(best), device=best.device)]))
     return moves + torch.stack(results)

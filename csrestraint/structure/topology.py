@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csrestraint.errors import InputError
-from csrestraint.structure.residues import AMINO_ACIDS, HEAVY_ATOMS, NUCLEI, RESIDUE_ALIASES, has_nucleus
+from csrestraint.structure.residues import AMINO_ACIDS, BACKBONE, HEAVY_ATOMS, NUCLEI, RESIDUE_ALIASES, has_nucleus
 
 logger = logging.getLogger(__name__)
 
@@ -117,6 +117,12 @@ class Topology:
     def has_backbone(self) -> np.ndarray:
         """(residues,) whether N, CA and C are all there."""
         return np.all(self.atom_index[:, :3] >= 0, axis=1)
+
+    @cached_property
+    def is_complete(self) -> np.ndarray:
+        """(residues,) whether every heavy atom of the parent is there, apart from OXT."""
+        counts = np.array([len(atoms) - 1 for atoms in HEAVY_ATOMS.values()])
+        return np.delete(self.atom_index >= 0, BACKBONE.index("OXT"), axis=1).sum(1) == counts[self.amino_acids]
 
     @cached_property
     def predictable(self) -> np.ndarray:

@@ -157,6 +157,9 @@ def test_free_shifts_and_a_weight_of_zero_do_not_steer(read, shifts):
         ({"tether": float("nan")}, "tether"),
         ({"free": 0.9}, "free shifts"),
         ({"move": "200"}, "no residue 200"),
+        ({"move": []}, "no residue is selected"),
+        ({"bogus": 3}, "bogus"),
+        ({"terms": [lambda coords: (0 * coords).sqrt().sum((1, 2))]}, "gradient"),
         ({"terms": [lambda coords: 1.0]}, "terms"),
         ({"terms": [lambda coords: coords.sum((1, 2)) * torch.nan]}, "not a finite"),
     ],
@@ -181,7 +184,7 @@ def test_ctrl_c_writes_the_best_so_far(run, tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(hops, "judge", interrupt)
+    monkeypatch.setattr(hops, "hop", interrupt)
     start = csr.read_structure(save(ubiquitin(21, 36), tmp_path / "start.pdb"))
     status, _, message = run("refine", "start.pdb", *MEASURED, *FAST, "-o", "out.pdb")
     assert status == 0 and "interrupted" in message
@@ -200,3 +203,34 @@ def test_cuda_refines_as_well_as_the_cpu(read, shifts):
     helix = read(ubiquitin(21, 36))
     on_gpu, on_cpu = (csr.refine(helix, shifts, "fast", device=device) for device in ("cuda", "cpu"))
     assert on_gpu.after.chi2.item() == pytest.approx(on_cpu.after.chi2.item(), rel=0.2)
+
+
+def test_each_model_keeps_its_own_waters(run, tmp_path):
+    models = with_models(ubiquitin(23, 30), 2)
+    models[1][0].add_residue(gemmi.read_structure(str(ROOT / "examples/1ubq.pdb"))[0][0][80])
+    save(models, tmp_path / "start.pdb")
+    assert run("refine", "start.pdb", *MEASURED, *FAST, "-o", "out.pdb")[0] == 0
+    counts = [model.count_atom_sites() for model in gemmi.read_structure(str(tmp_path / "out.pdb"))]
+    assert counts == [model.count_atom_sites() for model in models]
+
+
+def test_unknown_side_chains_stay_whole_even_for_a_caller_without_gradients(read):
+    helix = ubiquitin(23, 34)
+    for residue in helix[0][0]:
+        residue.name = {"LYS": "XLY", "GLU": "XGL", "GLN": "XGN"}.get(residue.name, residue.name)
+    start = read(helix)
+    with torch.inference_mode():
+        end = csr.refine(start, None, tether=0).coords
+    bonds = (torch.cdist(start.coords[0], start.coords[0]) < 1.6).nonzero().T
+    assert (end - start.coords).abs().max() > 0.2
+    torch.testing.assert_close(lengths(end, bonds), lengths(start.coords, bonds), atol=1e-3, rtol=0)
+
+
+def test_a_side_chain_in_its_own_backbone_is_a_clash_and_is_freed(read):
+    start = read(ubiquitin(2, 6))
+    kinematics, changes = csr.Kinematics(start.topology, start.coords[0]), torch.zeros(144, 5, 7)
+    changes[:, 2, 3:5] = torch.cartesian_prod(*[torch.arange(12) * torch.pi / 6] * 2)
+    turns = kinematics.turn(start.coords[0], changes)
+    gap = lengths(turns, (atom_of(start.topology, 4, "CD1"), atom_of(start.topology, 4, "O")))
+    refined = csr.refine(csr.Structure(start.topology, turns[gap.argmin(), None]), None)
+    assert gap.min() < 2.3 and refined.before.clashes > 0 and refined.after.clashes == 0
