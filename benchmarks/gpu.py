@@ -1,4 +1,4 @@
-"""Conformers a second, the replayed step, and agreement with double precision, on a GPU."""
+"""Conformers a second, the replayed step, agreement with double precision, SCOPE and refinement, on a GPU."""
 
 import argparse
 from functools import partial
@@ -19,6 +19,7 @@ def main() -> None:
     parser.add_argument("structure", help="a protein of about 100 residues")
     parser.add_argument("--predictors", nargs="+", choices=PREDICTORS, default=["fast", "accurate"])
     parser.add_argument("--conformers", type=int, default=20_000)
+    parser.add_argument("--refined", type=int, default=256, help="how many models to refine at once")
     parser.add_argument("--device", default="cuda")
     arguments = parser.parse_args()
     try:
@@ -39,6 +40,16 @@ def main() -> None:
         difference = ((shift - exact.shift) / exact.sigma)[exact.shift.isfinite()].abs().max()
         rate = len(conformers) / call_seconds(partial(scorer, conformers), str(device))
         print(f"| `{predictor}` | {rate:,.0f} | {1000 * step_seconds(restraint, frames):.3f} | {difference:.1e} |")
+
+    builder = csr.Builder(protein.topology).to(device)
+    energy = csr.ScopeEnergy(builder.topology).to(device)
+    torsions = csr.torsion_angles(protein.topology, conformers).to(device)
+    with torch.no_grad():
+        seconds = call_seconds(lambda: [energy(builder(batch)) for batch in torsions.split(1000)], str(device))
+    print(f"\nBuilding with the SCOPE energy: {len(torsions) / seconds:,.0f} conformers a second")
+    starts = csr.make_decoys(protein, arguments.refined, (0.5, 1.5))
+    seconds = call_seconds(lambda: csr.refine(starts, shifts, device=str(device)), str(device), repeats=1)
+    print(f"Refining {arguments.refined} models: {seconds:.1f} s")
 
 
 if __name__ == "__main__":

@@ -134,6 +134,24 @@ def library(case: Case) -> Rows:
         yield f"`ensemble` with its gradient, for each conformer, `{predictor}`", 1000 * seconds / len(ensemble)
 
 
+def modelling(case: Case) -> Rows:
+    """Building, energies and refinement, s"""
+    structure, conformers = case.structure, case.conformers(10)
+    builder = csr.Builder(structure.topology)
+    torsions = csr.torsion_angles(structure.topology, conformers)
+    yield "`Builder`, 100 conformers", 10 * call_seconds(partial(builder, torsions))
+    for module in (csr.ScopeEnergy, csr.Ranker):
+        yield f"`{module.__name__}`, 100 conformers", 10 * call_seconds(partial(module(structure.topology), conformers))
+    yield "`make_decoys`, 100", call_seconds(lambda: csr.make_decoys(structure, 100, (0, 3)), repeats=1)
+    case.command("torsions", case.pdb, output="torsions.csv")
+    yield "The command `build`", case.command("build", case.folder / "torsions.csv", output="built.cif")
+    yield "The command `energy`", case.command("energy", case.pdb)
+    yield "The command `decoys`, 100", case.command("decoys", case.pdb, "-n", 100, "--rmsd", 3, output="decoys.pdb")
+    yield "The command `score` on those, without shifts", case.command("score", case.folder / "decoys.pdb")
+    if case.copies == 1:
+        yield "The command `refine`", case.command("refine", case.pdb, "--shifts", case.shift_file, output="out.pdb")
+
+
 def training(case: Case) -> Rows:
     """Training, ms a step on a batch of this size"""
     topology, coords = case.structure.topology, case.structure.coords[0]
@@ -188,7 +206,7 @@ def many_predictions(case: Case) -> Rows:
 
 
 TABLES: dict[str, Callable[[Case], Rows]] = {
-    table.__name__: table for table in (step, scoring, library, training, commands, many_predictions)
+    table.__name__: table for table in (step, scoring, library, modelling, training, commands, many_predictions)
 }
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from csrestraint.devices import batch_size
 from csrestraint.energy.contact_potential import ContactPotential
 from csrestraint.energy.contacts import Contacts
 from csrestraint.energy.torsion_network import TorsionNetwork
@@ -50,8 +51,8 @@ def assess(topology: Topology, coords: Tensor, shifts: SplitShifts | None) -> Qu
     contacts = Contacts(topology, load_shipped(ContactPotential))
     statistics = TorsionStatistics(topology, load_shipped(TorsionNetwork))
     rows = []
-    for model in coords.float().cpu()[:, None]:
-        errors = shifts.errors(model) if shifts else [torch.tensor([torch.nan])] * 2
-        outliers = statistics.outliers(angles_of(topology, model)).sum(1)
-        rows.append((*(error.cpu() for error in errors), contacts.count_clashes(model.permute(2, 0, 1)), outliers))
+    for models in coords.float().split(batch_size(len(topology.residues), coords.device)):
+        errors = shifts.errors(models) if shifts else [torch.full([len(models)], torch.nan)] * 2
+        outliers = statistics.outliers(angles_of(topology, models)).sum(1)
+        rows.append((*(error.cpu() for error in errors), contacts.count_clashes(models.permute(2, 0, 1)), outliers))
     return Quality(*map(torch.cat, zip(*rows, strict=True)))
