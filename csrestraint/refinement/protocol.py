@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 
 from torch import Tensor
 
@@ -19,6 +20,7 @@ _ROUNDS, _SQUEEZING_STEPS = 3, 40
 # The most steps of a minimisation, and the gain over `_WINDOW` steps, in kT a residue, below which it ends.
 _ROUGH, _THOROUGH = (60, 0.25), (120, 0.06)
 _WINDOW = 8
+_HARDENING = 20
 
 
 def improve(objective: Objective, restraint: ShiftRestraint | None) -> Iterator[Stage]:
@@ -65,4 +67,7 @@ def improve(objective: Objective, restraint: ShiftRestraint | None) -> Iterator[
         best = yield from attempt(best, hops.hop(objective, best, tried), "Trying hops", turn * share, hopped=True)
     objective.restraint = restraint
     objective.update_rotamers(best.moves)
-    yield from minimise(best.moves, _THOROUGH, "Minimising", 0.5, 0.5)
+    best = yield from minimise(best.moves, _THOROUGH, "Minimising", 0.5, 0.5)
+    if objective.contacts.count_clashes(best.coords.permute(2, 0, 1)).any():
+        objective.settings = replace(settings, wall=_HARDENING * settings.wall)
+        yield from minimise(best.moves, _ROUGH, "Easing clashes", 1, 0)
