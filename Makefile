@@ -11,7 +11,7 @@ demo: $(VENV)/ready
 	$(BIN)/python examples/minimise.py
 
 test: $(VENV)/ready
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .

@@ -178,7 +178,7 @@ def test_residues_near_a_ligand_are_named(read, caplog):
     ion.add_atom(atom)
     structure[0][0].add_residue(ion)
     assert len(read(structure).topology.residues) == 76
-    assert re.search(r"ignored \(ZN\).*A:68", caplog.text)
+    assert re.search(r"ignored in shifts and energies \(ZN\).*A:68", caplog.text)
 
 
 def test_nanometres_are_refused(read):
