@@ -127,3 +127,8 @@ def test_wrong_predictors_and_coords_are_explained(protein):
     for coords, cause in ((protein.coords[:, 1:], r"needs \(..., 660, 3\)"), (np.zeros((660, 3)), "as_tensor")):
         with pytest.raises(csr.InputError, match=cause):
             module(coords)
+
+
+def test_one_model_needs_no_leading_axis(protein):
+    single = csr.predict_shifts(csr.Structure(protein.topology, protein.coords[0]), "fast")
+    torch.testing.assert_close(single, csr.predict_shifts(protein, "fast"), equal_nan=True)
