@@ -12,7 +12,6 @@ from csrestraint.errors import InputError, require_type
 from csrestraint.geometry.kinematics import Kinematics
 from csrestraint.geometry.superposition import rmsd, superpose
 from csrestraint.geometry.torsions import TORSIONS
-from csrestraint.structure.residues import AMINO_ACIDS
 from csrestraint.structure.structure import Structure
 from csrestraint.structure.topology import Topology
 
@@ -48,7 +47,7 @@ class _Perturber:
 
     def __init__(self, topology: Topology, start: Tensor) -> None:
         free = np.zeros((len(topology.residues), len(TORSIONS)), bool)
-        free[:, 0], free[:, 1] = topology.amino_acids != AMINO_ACIDS.index("PRO"), True
+        free[:, 0], free[:, 1] = ~topology.is_proline, True
         self.start, self.backbone = start, backbone_atoms(topology)
         self.kinematics = Kinematics(topology, start, free)
         joints, self.pieces = self.kinematics.atom_joints, []

@@ -36,10 +36,7 @@ class Fit(NamedTuple):
 
     def atom_values(self) -> np.ndarray:
         """(atoms,) the χ² of each atom's residue; 0 outside the amino acids."""
-        values = np.zeros(len(self.topology.atom_names))
-        for group, value in zip(self.topology.residue_groups, self.terms.sum(1), strict=True):
-            values[group.atoms] = value
-        return values
+        return np.append(self.terms.sum(1), 0.0)[self.topology.atom_residues]
 
 
 @torch.no_grad()

@@ -16,7 +16,6 @@ from csrestraint.energy.dssp import BackboneHydrogenBonds
 from csrestraint.geometry.kinematics import Kinematics
 from csrestraint.refinement.closure import Pull, follow
 from csrestraint.refinement.metric import Metric
-from csrestraint.structure.residues import AMINO_ACIDS
 
 EPOCHS, MOST_RESIDUES = 5, 170
 # The shaking: Å for a CA, and degrees for φ, ψ, ω and each χ.
@@ -28,7 +27,7 @@ class Shaker:
     def __init__(self, example, potential):
         topology, self.coords = example.topology, example.coords
         free = np.ones((len(topology.residues), 7), bool)
-        free[topology.amino_acids == AMINO_ACIDS.index("PRO"), 0] = False
+        free[topology.is_proline, 0] = False
         self.kinematics = Kinematics(topology, self.coords, free)
         self.contacts, self.bonds = Contacts(topology, potential), BackboneHydrogenBonds(topology)
         self.springs = torch.zeros(len(self.coords))

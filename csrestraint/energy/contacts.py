@@ -49,7 +49,7 @@ def _local_pairs(topology: Topology) -> tuple[np.ndarray, np.ndarray]:
     """Atoms (2, pairs) four or more bonds apart that the lists leave out, and the residue (pairs,) of the second."""
     index, find = topology.atom_index, topology.find_atoms
     swinging = index[:, _FIRST_SIDE_CHAIN_COLUMN:].T
-    swinging = np.where(topology.amino_acids == AMINO_ACIDS.index("PRO"), -1, swinging)
+    swinging = np.where(topology.is_proline, -1, swinging)
     names = np.array([*topology.atom_names, ""])[swinging]
     beyond_gamma = np.where(np.char.find(names, "G") == 1, -1, swinging)
     pairs = [(atoms, find("O")) for atoms in (*swinging, find("O", 1), find("CB", 1))]
@@ -92,9 +92,8 @@ class Contacts(Buffers):
         super().__init__()
         self.potential, self.residues = potential, len(topology.residues)
         index, amino_acids, find = topology.atom_index, topology.amino_acids, topology.find_atoms
-        is_proline = amino_acids == AMINO_ACIDS.index("PRO")
         amides = np.stack([find("C", -1), find("N"), find("CA")])
-        amide_rows = np.flatnonzero((amides >= 0).all(0) & ~is_proline)
+        amide_rows = np.flatnonzero((amides >= 0).all(0) & ~topology.is_proline)
         rows, columns = np.nonzero(index >= 0)
         atoms = index[rows, columns]
         types = np.append(HEAVY_ATOM_POINTS[amino_acids[rows], columns], [Point.H] * len(amide_rows)).astype(int)
@@ -113,7 +112,7 @@ class Contacts(Buffers):
             rows=all_rows,
             types=types,
             places=np.where(topology.linked, 1, len(_SEPARATION_CLASSES)).cumsum()[all_rows],
-            swings=np.pad((columns >= _FIRST_SIDE_CHAIN_COLUMN) & ~is_proline[rows], protons).astype(int),
+            swings=np.pad((columns >= _FIRST_SIDE_CHAIN_COLUMN) & ~topology.is_proline[rows], protons).astype(int),
             bridges=np.pad(np.where(columns > 4, partners[rows], -1), protons, constant_values=-1),
             donates=np.isin(types, DONORS).astype(int),
             accepts=np.isin(types, ACCEPTORS).astype(int),

@@ -9,7 +9,6 @@ from torch import Tensor
 from csrestraint.geometry.neighbours import find_pairs
 from csrestraint.geometry.vectors import dot, fade, take, unit
 from csrestraint.prediction.buffers import Buffers
-from csrestraint.structure.residues import AMINO_ACIDS
 from csrestraint.structure.topology import Topology
 
 # Energies are in kcal/mol, and distances in Å.
@@ -48,7 +47,7 @@ class BackboneHydrogenBonds(Buffers):
         super().__init__()
         find, self.residues = topology.find_atoms, len(topology.residues)
         amides, carbonyls = np.stack([find("N"), find("C", -1), find("O", -1)]), np.stack([find("C"), find("O")])
-        donors = np.flatnonzero((amides >= 0).all(0) & (topology.amino_acids != AMINO_ACIDS.index("PRO")))
+        donors = np.flatnonzero((amides >= 0).all(0) & ~topology.is_proline)
         acceptors = np.flatnonzero((carbonyls >= 0).all(0))
         self.keep(
             donors=donors,

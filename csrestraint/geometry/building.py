@@ -14,7 +14,7 @@ from csrestraint.geometry.kinematics import Kinematics
 from csrestraint.geometry.torsions import TORSIONS, torsion_angles
 from csrestraint.structure.ideal import IDEAL_RESIDUES, PEPTIDE_BOND
 from csrestraint.structure.protonation import assign_hydrogens, short_name
-from csrestraint.structure.residues import AMINO_ACIDS, HEAVY_ATOMS, MOST_HEAVY_ATOMS, ONE_LETTER
+from csrestraint.structure.residues import HEAVY_ATOMS, MOST_HEAVY_ATOMS, ONE_LETTER
 from csrestraint.structure.topology import Group, Residue, Topology
 
 MOST_RESIDUES = 10_000
@@ -126,12 +126,12 @@ class Builder(torch.nn.Module):
         flat_torsions = torsion_angles(self.topology, flat)
         extended = flat_torsions.clone()
         extended[:, :3] = torch.tensor(_EXTENDED)
-        extended[torch.from_numpy(bare.amino_acids == AMINO_ACIDS.index("PRO")), 0] = _PROLINE_PHI
+        extended[torch.from_numpy(bare.is_proline), 0] = _PROLINE_PHI
         buffers = {
             "extended": extended.where(flat_torsions.isfinite(), torch.nan).float(),
             "_flat": flat,
             "_flat_torsions": flat_torsions,
-            "_atom_pieces": torch.from_numpy(np.cumsum(~bare.linked)[self.topology.atom_groups] - 1),
+            "_atom_pieces": torch.from_numpy(bare.pieces[self.topology.atom_groups]),
         }
         for name, values in buffers.items():
             self.register_buffer(name, values, persistent=False)

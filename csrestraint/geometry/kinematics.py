@@ -43,7 +43,7 @@ def turnable_torsions(topology: Topology) -> np.ndarray:
     Proline's φ counts: turning it keeps the ring whole, but bends the bonds at its N out of their plane.
     """
     turnable = torsion_atoms(topology).min(0).T >= 0
-    turnable[topology.amino_acids == AMINO_ACIDS.index("PRO"), _CHI1:] = False
+    turnable[topology.is_proline, _CHI1:] = False
     return turnable
 
 
@@ -74,10 +74,9 @@ class Kinematics(torch.nn.Module):
         super().__init__()
         self.free = turnable_torsions(topology) & (True if free is None else free)
         count, starts = len(topology.residues), np.flatnonzero(~topology.linked)
-        piece = np.cumsum(~topology.linked) - 1
         slots = np.arange(count * len(TORSIONS)).reshape(count, -1)
         # Each residue's row lists the rigid motions if it starts a piece, then φ, ψ and ω.
-        rigid_slots = slots.size + RIGID_MOTIONS * piece[:, None] + np.arange(RIGID_MOTIONS)
+        rigid_slots = slots.size + RIGID_MOTIONS * topology.pieces[:, None] + np.arange(RIGID_MOTIONS)
         on_path = np.hstack([np.repeat(~topology.linked[:, None], RIGID_MOTIONS, 1), self.free[:, :_CHI1]])
         path_joints = on_path.cumsum().reshape(count, -1) - 1
         chis, backbone_joints = self.free[:, _CHI1:], int(on_path.sum())
@@ -132,13 +131,16 @@ class Kinematics(torch.nn.Module):
             values, parents = values.index_add(1, parents, values), parents[parents]
         return values
 
+    def on_joints(self, values: Tensor, rigid: float = 0.0) -> Tensor:
+        """(..., residues, 7) -> (..., joints), with `rigid` for the motions of whole pieces."""
+        return take(functional.pad(values.flatten(-2), (0, RIGID_MOTIONS * len(self.pieces)), value=rigid), self.slots)
+
     def turn(self, coords: Tensor, changes: Tensor) -> Tensor:
         """Coords (..., atoms, 3) in Å with `changes` (..., residues, 7), in radians, added to the free torsions.
 
         The first residue of each piece stays where it is. Leading axes broadcast.
         """
-        values = functional.pad(changes.flatten(-2), (0, RIGID_MOTIONS * len(self.pieces)))
-        return self(coords, values.index_select(-1, self.slots))
+        return self(coords, self.on_joints(changes))
 
     def forward(self, coords: Tensor, moves: Tensor) -> Tensor:
         """Coords (..., atoms, 3) in Å after each joint has moved by `moves` (..., joints), in radians or Å.

@@ -11,14 +11,13 @@ from csrestraint.errors import InputError
 from csrestraint.shifts.names import backbone_nucleus, standard_name
 from csrestraint.shifts.shift_list import ResidueId, Shift, ShiftList, counted, listed
 from csrestraint.shifts.typical import unusual_shifts
-from csrestraint.structure.residues import NUCLEI, has_nucleus
+from csrestraint.structure.residues import CYSTINES, NUCLEI, has_nucleus
 
 logger = logging.getLogger(__name__)
 
 # In ppm; wide enough for strong ring currents in a list that is also mis-referenced.
 POSSIBLE = {"N": (85, 160), "C": (160, 195), "CA": (30, 80), "CB": (5, 85), "H": (2, 15), "HA": (-1, 9)}
 BLANKS = {"", ".", "?", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "nd", "n.d.", "none", "null"}
-_OXIDISED_NAMES = {"CYX", "CYSS", "CYS2"}
 
 # 12, 12A, 12.0, G12, Gly 12, Gly-12 or 12 Gly.
 RESIDUE = re.compile(
@@ -141,7 +140,7 @@ def build_shift_list(rows: list[Row], sequence: list[Row], source: str) -> Shift
 def _named_oxidised(rows: list[Row], names: dict[ResidueId, str]) -> tuple[ResidueId, ...]:
     """A lower-case c means an oxidised cysteine only among upper-case letters."""
     letters = {row.resname for row in rows if len(row.resname) == 1} - {"c", "h"}
-    marks = _OXIDISED_NAMES | ({"c"} if letters and all(map(str.isupper, letters)) else set())
+    marks = CYSTINES | ({"c"} if letters and all(map(str.isupper, letters)) else set())
     parsed = (parse_residue(row.chain, row.residue) for row in rows if {row.resname, row.resname.upper()} & marks)
     return tuple(dict.fromkeys(found[0] for found in parsed if found and names.get(found[0]) == "CYS"))
 

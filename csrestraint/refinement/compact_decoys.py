@@ -57,7 +57,12 @@ def compact_decoys(
     changes, stiffness = torch.zeros_like(angles), torch.full_like(angles, _BONDED_STIFFNESS)
     changes[..., :2] = hops * hopping[..., None]
     stiffness[..., :2] = torch.where(in_loop & ~hopping, _LOOP_STIFFNESS, _BONDED_STIFFNESS)[..., None]
-    pull = Pull(native.on_joints(changes), native.on_joints(stiffness, 0.01), goals, native.holds.springs(_SPRING))
+    pull = Pull(
+        native.kinematics.on_joints(changes),
+        native.kinematics.on_joints(stiffness, 0.01),
+        goals,
+        native.holds.springs(_SPRING),
+    )
     pulled = native.kinematics(start, follow(native.kinematics, start, 0 * pull.moves, pull))
 
     relaxing = Objective(topology, pulled, settings, moving)

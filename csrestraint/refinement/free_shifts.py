@@ -1,7 +1,5 @@
 """Shifts that are held out of a fit, as reflections are for R-free."""
 
-import copy
-
 import torch
 from torch import Tensor
 
@@ -12,13 +10,13 @@ class SplitShifts:
     """A restraint's shifts, parted at random into working and free ones.
 
     Attributes:
-        working: a restraint that does not see the free shifts.
+        working: the restraint given, which from then on does not see the free shifts.
         referenced: (residues, nuclei) the working shifts in ppm, with their offsets; NaN elsewhere.
         free: (nuclei, targets) which are held out.
     """
 
     def __init__(self, restraint: ShiftRestraint, share: float, seed: int) -> None:
-        self.working = copy.deepcopy(restraint)
+        self.working = restraint
         score = self.working.score
         scored = score.weights.flatten().nonzero().squeeze(1)
         order = torch.randperm(len(scored), generator=torch.Generator().manual_seed(seed))

@@ -58,7 +58,7 @@ class Holds(Buffers):
         ends = torch.tensor([link[:2] for link in links], dtype=torch.int64).view(-1, 2).T
         springs = np.zeros(len(self.atom_rows))
         springs[index[~moving, :3][index[~moving, :3] >= 0]] = _FIXED_SPRING
-        pieces = np.cumsum(~topology.linked) - 1
+        pieces = topology.pieces
         self.keep(
             ends=ends.numpy(),
             link_springs=[float(link[2]) for link in links],

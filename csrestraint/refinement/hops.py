@@ -35,9 +35,9 @@ def steer(objective: Objective, moves: Tensor, changes: Tensor, steered: Tensor,
         coords: (conformers, atoms, 3) in Å, which the CA atoms stay near.
     """
     loose = moves.new_tensor([_UNSTEERED, _UNSTEERED, _OMEGA, *[_UNSTEERED] * 4])
-    stiffness = objective.on_joints(torch.where(steered, _STEERED, loose), 1e-2)
+    stiffness = objective.kinematics.on_joints(torch.where(steered, _STEERED, loose), 1e-2)
     springs = objective.holds.springs(torch.where(_widen(steered[..., :2].any(-1), 1), _NEAR_SPRING, _FAR_SPRING))
-    pull = Pull(moves + objective.on_joints(changes), stiffness, coords, springs)
+    pull = Pull(moves + objective.kinematics.on_joints(changes), stiffness, coords, springs)
     return follow(objective.kinematics, objective.start, moves, pull)
 
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from csrestraint.energy.contact_potential import ContactPotential
 from csrestraint.energy.contacts import CLASH_OVERLAP, ContactList, Contacts
@@ -23,7 +22,6 @@ from csrestraint.refinement.holds import Holds
 from csrestraint.refinement.metric import Metric
 from csrestraint.refinement.settings import Settings
 from csrestraint.restraint import ShiftRestraint
-from csrestraint.structure.residues import AMINO_ACIDS
 from csrestraint.structure.topology import Topology
 
 # Coordinates (conformers, atoms, 3) in Å -> an energy (conformers,) in kT.
@@ -44,7 +42,7 @@ class Point(NamedTuple):
     coords: Tensor  # (atoms, 3) in Å
     energy: Tensor  # in kT
     gradient: Tensor  # (joints,)
-    local: Tensor  # (residues,) what changing one residue alone is judged by: its pairs count in full
+    local: Tensor  # (residues,) what a hop is judged by: a residue's pairs count in full, and χ² not at all
     overlaps: Tensor  # (residues,) in Å²
     user_gradient: Tensor  # (atoms, 3) of the user's terms
 
@@ -82,7 +80,7 @@ class Objective(torch.nn.Module):
         self.settings, self.terms = settings, tuple(terms)
         self.restraint: ShiftRestraint | None = None
         free = np.repeat(moving[:, None], len(TORSIONS), 1)
-        free[topology.amino_acids == AMINO_ACIDS.index("PRO"), 0] = False
+        free[topology.is_proline, 0] = False
         # A modified residue may have rings that its parent lacks.
         free[~is_standard(topology)] &= np.isin(TORSIONS, ("psi", "omega"))
         self.kinematics = Kinematics(topology, start[0], free)
@@ -94,10 +92,7 @@ class Objective(torch.nn.Module):
         self.start, self.start_angles = self.holds.start, angles_of(topology, start)
         self.free = torch.tensor(self.kinematics.free, device=start.device)
         self.memories = start.new_tensor([settings.memory] * 2 + [0, settings.rotamer_memory] + [0] * 3)
-        rows = np.full(start.shape[1], len(free))  # the spare row takes ligands and waters
-        for row, group in enumerate(topology.residue_groups):
-            rows[group.atoms] = row
-        self._atom_rows = torch.tensor(rows, device=start.device)
+        self._atom_rows = torch.tensor(topology.atom_residues, device=start.device)
         self.moving_residues = int(moving.sum())
         self.update_rotamers(self.no_moves())
         self._pairs: tuple[Tensor, ContactList] | None = None
@@ -116,14 +111,9 @@ class Objective(torch.nn.Module):
         changes = moves.new_zeros(len(moves), count + moves.shape[1]).index_copy(1, self.kinematics.slots, moves)
         return self.start_angles + changes[:, :count].view_as(self.start_angles)
 
-    def on_joints(self, values: Tensor, rigid: float = 0.0) -> Tensor:
-        """(..., residues, 7) -> (..., joints), with `rigid` for the motions of whole pieces."""
-        slots = self.kinematics.slots
-        return take(functional.pad(values.flatten(-2), (0, len(slots)), value=rigid), slots)
-
     def metric(self, moves: Tensor) -> Metric:
         """About the curvature of the energy."""
-        stiffness = self.on_joints(moves.new_tensor(_STIFFNESS).expand(self.free.shape), 1.0)
+        stiffness = self.kinematics.on_joints(moves.new_tensor(_STIFFNESS).expand(self.free.shape), 1.0)
         # Without a tether, whole parts must travel far, which stiff springs would slow.
         springs = self.holds.springs(1.5 + 10 * min(self.settings.tether / Settings.tether, 1))
         return Metric(self.kinematics, self.start, moves, springs, stiffness)
@@ -179,8 +169,7 @@ class Objective(torch.nn.Module):
         held = self.holds(xyz)
         energy, own = (own + shared).sum(1) + held.sum(1), own + self.by_residue(held)
         if self.restraint is not None:
-            parts = self.restraint.breakdown(coords)
-            energy, own = energy + weights.shifts * parts.chi2, own + weights.shifts * parts.per_residue
+            energy = energy + weights.shifts * self.restraint(coords)
         user_energy, user_gradient = self._user_energy(coords)
         (gradient,) = torch.autograd.grad([energy.sum(), coords], moves, [None, user_gradient])
         local = (own + 2 * shared).detach()

@@ -43,14 +43,14 @@ class RefinementInterrupted(KeyboardInterrupt):
 
 def _check(topology: Topology, coords: Tensor, shift_weight: float, tether: float, free: float) -> None:
     topology.check_shape(coords.shape)
-    for name, value, most in (("shift weight", shift_weight, _LARGEST_WEIGHT), ("tether", tether, _LARGEST_WEIGHT)):
-        if not 0 <= value <= most:
-            raise InputError(f"the {name} is {value}; give 0 to {most:g}, where 1 is the default")
+    for name, value in (("shift weight", shift_weight), ("tether", tether)):
+        if not 0 <= value <= _LARGEST_WEIGHT:
+            raise InputError(f"the {name} is {value}; give 0 to {_LARGEST_WEIGHT:g}, where 1 is the default")
     if not 0 <= free <= 0.5:
         raise InputError(f"the share of free shifts is {free}; give 0 to 0.5")
     if not coords.isfinite().all():
         raise InputError("a coordinate is not a finite number; mend or remove that atom")
-    longest = np.bincount(np.cumsum(~topology.linked)).max()
+    longest = np.bincount(topology.pieces).max()
     if longest > MOST_CHAIN_RESIDUES or len(topology.residues) > MOST_RESIDUES:
         raise InputError(
             f"refinement takes {MOST_CHAIN_RESIDUES:,} residues in a chain and {MOST_RESIDUES:,} in all; "

@@ -88,11 +88,11 @@ def repack(objective: Objective, moves: Tensor) -> Tensor:
         usable = (logs > _RAREST) & turns.any(1)
         usable[0] = True
         start = objective.start[model]
-        xyz = objective.kinematics(start, moves[model] + objective.on_joints(changes)).permute(2, 0, 1)
+        xyz = objective.kinematics(start, moves[model] + objective.kinematics.on_joints(changes)).permute(2, 0, 1)
         obstacles = objective.by_residue(holds.obstruction(xyz, start.T[:, None].expand_as(xyz)))
         away = (angles[:, 3] + changes[..., 3] - objective.start_angles[model, :, 3]).cos() < 0.5
         strain = _OBSTACLE_SHARE * obstacles + weights.repulsion * objective.contacts.local_repulsion(xyz)
         own = (weights.rotamer_memory * away.to(logs) - logs + strain).masked_fill(~usable, 1e4)
         best = _mean_field(own, *_interactions(objective, xyz, usable)).argmax(0)
-        results.append(objective.on_joints(changes[best, torch.arange(len(best), device=best.device)]))
+        results.append(objective.kinematics.on_joints(changes[best, torch.arange(len(best), device=best.device)]))
     return moves + torch.stack(results)

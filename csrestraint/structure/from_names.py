@@ -10,13 +10,11 @@ from numpy.typing import ArrayLike
 
 from csrestraint.errors import InputError
 from csrestraint.structure.assembly import assemble_topology
-from csrestraint.structure.residues import SHORTEST_MEDIAN_BOND
+from csrestraint.structure.residues import CYSTINES, SHORTEST_MEDIAN_BOND
 from csrestraint.structure.topology import Group, Topology, name_residues
 
 logger = logging.getLogger(__name__)
 
-# What force fields call a cysteine in a disulfide.
-_CYSTINES = ("CYX", "CYS2", "CYSS")
 _LAST_OXYGENS = {"OXT", "OT2", "OC2", "O2", "O''"}
 _APART = 100.0  # Å
 
@@ -48,7 +46,7 @@ def topology_from_names(
     groups = _group(atoms, residues, _count_residues(atoms, residues, labels, residue_numbers), labels)
     if coords is None:
         topology = topology_from_bonds(groups, atoms, _peptide_bonds(groups, atoms))
-        named = np.array([residue.name in _CYSTINES for residue in topology.residues])
+        named = np.array([residue.name in CYSTINES for residue in topology.residues])
         return replace(topology, oxidised=named)
     return _assemble(groups, atoms, _checked_coords(coords, atoms))
 

@@ -95,6 +95,9 @@ RESIDUE_ALIASES |= {
     end + name: RESIDUE_ALIASES.get(name, name) for end in "NC" for name in (*AMINO_ACIDS, "HID", "HIE", "HIP", "CYX")
 }
 
+# What force fields call a cysteine in a disulfide.
+CYSTINES = frozenset({"CYX", "CYS2", "CYSS"})
+
 WATERS = frozenset({"HOH", "DOD", "WAT", "H2O", "SOL", "TIP", "TP3", "SPC", "T3P", "T4P"})
 
 

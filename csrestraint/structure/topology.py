@@ -104,6 +104,14 @@ class Topology:
         return tuple(self.groups[self.atom_groups[row.max()]] for row in self.atom_index)
 
     @cached_property
+    def atom_residues(self) -> np.ndarray:
+        """(atoms,) the row of each atom's amino acid; one past the last for ligands and waters."""
+        rows = np.full(len(self.atom_names), len(self.residues))
+        for row, group in enumerate(self.residue_groups):
+            rows[group.atoms] = row
+        return rows
+
+    @cached_property
     def amino_acids(self) -> np.ndarray:
         """(residues,) each parent's place in `AMINO_ACIDS`."""
         return np.array([AMINO_ACIDS.index(residue.parent) for residue in self.residues])
@@ -112,6 +120,16 @@ class Topology:
     def is_cysteine(self) -> np.ndarray:
         """(residues,) whether the parent is cysteine, oxidised or not."""
         return self.amino_acids == AMINO_ACIDS.index("CYS")
+
+    @cached_property
+    def is_proline(self) -> np.ndarray:
+        """(residues,) whether the parent is proline."""
+        return self.amino_acids == AMINO_ACIDS.index("PRO")
+
+    @cached_property
+    def pieces(self) -> np.ndarray:
+        """(residues,) the unbroken stretch of chain that each is in, counted from 0."""
+        return np.cumsum(~self.linked) - 1
 
     @cached_property
     def has_backbone(self) -> np.ndarray:
